@@ -60,9 +60,9 @@ ENVIRONMENT_RULES = (
 MAX_STEPS = 10**5
 # The kinds of easy problem, of which a policy is checked on the first that it can take a step on.
 PROBLEMS = tuple(
-    Problem(1, arms, features, kind)
+    Problem(1, arms, features, kind, arm_features=arm_features)
     for arms in (learning.EASY_ARMS, 2)
-    for features in (0, 3)
+    for features, arm_features in ((0, 0), (3, 0), (3, 4))
     for kind in ("binary", "real")
 )
 

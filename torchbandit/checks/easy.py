@@ -26,7 +26,9 @@ class Easy(Environment):
         self, like: Problem, best: float = 0.9, rest: float = 0.05, sleeping: bool = False
     ) -> None:
         noise = NOISE if like.rewards == "real" else None
-        super().__init__(like.arms, like.rewards, like.bounds, like.features, noise)
+        super().__init__(
+            like.arms, like.rewards, like.bounds, like.features, noise, like.arm_features
+        )
         self.best, self.rest, self.sleeping, self.stationary = best, rest, sleeping, not sleeping
         self.shares = state(rest, "runs", "arms")
         self.winner = state(0, "runs", dtype=torch.int64)
@@ -36,13 +38,17 @@ class Easy(Environment):
         self.shares = self.shares.masked_fill(one_hot(self.winner, self.arms), self.best)
 
     def observe(self, step: Tensor, random: Random) -> Observation:
-        context = available = None
+        context = available = arm_context = None
         if features := self.problem.features:
             context = 1 + NOISE * random.normal(features)
+        if size := self.problem.arm_features:
+            # Each arm's first feature says how good it is.
+            arm_context = NOISE * random.normal(self.arms * size).unflatten(-1, (self.arms, size))
+            arm_context[..., 0] += self.shares
         if self.sleeping:
             luck = random.uniform(self.arms)
             available = (luck > 0.6) | (luck == luck.amax(-1, keepdim=True))
-        return Observation(step, context, available)
+        return Observation(step, context, available, arm_context)
 
     def expected_rewards(self, observation: Observation) -> Tensor:
         return self._reward(self.shares)

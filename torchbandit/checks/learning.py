@@ -20,7 +20,7 @@ from torchbandit.checks.repeating import unchanged
 from torchbandit.checks.rules import BrokenError, SkippedError, rule
 from torchbandit.checks.subject import STAGES, Subject
 from torchbandit.checks.trial import Pull, Trial
-from torchbandit.core.messages import Feedback, Observation
+from torchbandit.core.messages import PART_AXES, Feedback, Observation
 
 # Enough steps to have tried each of ten arms.
 WARM = 12
@@ -152,10 +152,11 @@ def _stacked(pulls: Sequence[Pull]) -> Pull:
         values = [getattr(part, name) for part in parts]
         if any(value is None for value in values):
             return None
-        return torch.stack([value.expand(len(pulls[0].arm), -1) for value in values])
+        rest = [-1] * (PART_AXES.get(name, 2) - 1)
+        return torch.stack([value.expand(len(pulls[0].arm), *rest) for value in values])
 
     seen = [pull.observation for pull in pulls]
     steps = torch.stack([one.step for one in seen])[:, None, None]
-    observation = Observation(steps, stack("context", seen), stack("available", seen))
+    observation = Observation(steps, **{name: stack(name, seen) for name in seen[0].parts()})
     arm, reward = torch.stack([p.arm for p in pulls]), torch.stack([p.reward for p in pulls])
     return Pull(observation, None, arm, reward, stack("propensity", pulls))

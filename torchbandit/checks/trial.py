@@ -86,5 +86,5 @@ class _Logged(Delivery):
 
 def _copied(observation: Observation) -> Observation:
     """An environment may hand out its own state, and then change it in place."""
-    parts = observation.context, observation.available
-    return Observation(observation.step, *(None if p is None else p.clone() for p in parts))
+    parts = {name: part.clone() for name, part in observation.parts().items()}
+    return Observation(observation.step, **parts)

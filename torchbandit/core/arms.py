@@ -1,4 +1,4 @@
-"""Reading, writing and drawing along the arm axis, which is always the last.
+"""Reading, writing and drawing along the arm axis, which is the last of scores and counts.
 
 A value per run is a column, `(runs, 1)`, so it broadcasts against `(runs, arms)`.
 
@@ -49,6 +49,16 @@ def take(values: Tensor, arm: Tensor) -> Tensor:
 def put(values: Tensor, arm: Tensor, new: Tensor) -> None:
     """Set each run's entry for its `arm` to `new`, `(runs, 1)`, in place."""
     values.scatter_(-1, arm, new.to(values.dtype).expand_as(arm))
+
+
+def take_part(values: Tensor, arm: Tensor) -> Tensor:
+    """Return all that each run holds for its `arm`: `(runs, arms, ...)` to `(runs, ...)`."""
+    return values[torch.arange(len(values), device=arm.device), arm[:, 0]]
+
+
+def put_part(values: Tensor, arm: Tensor, new: Tensor) -> None:
+    """Set all that each run holds for its `arm` to `new`, `(runs, ...)`, in place."""
+    values[torch.arange(len(values), device=arm.device), arm[:, 0]] = new
 
 
 def pick(weights: Tensor, uniform: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from torchbandit.core.problem import Problem
 
 # One number for all runs, or one per run.
 PerRun = float | Sequence[float] | Tensor
-Axis = Literal["runs", "arms", "features"] | int
+Axis = Literal["runs", "arms", "features", "arm_features"] | int
 Initial = float | str | Tensor | Callable[[Problem], Tensor | float]
 
 
@@ -74,8 +74,8 @@ def state(
 
     Args:
         initial: A number, a tensor, the name of a hyperparameter, or a function of the `Problem`.
-        axes: Each is "runs" (first, if at all), "arms", "features" or a size. State without
-            "runs" is shared, and must not depend on what happens in any one run.
+        axes: Each is "runs" (first, if at all), "arms", "features", "arm_features" or a size.
+            State without "runs" is shared, and must not depend on what happens in any one run.
         dtype: Keep float64 or an integer type for whatever accumulates.
         parameter: Hold it as an `nn.Parameter`, for autograd, instead of a buffer.
     """
@@ -83,6 +83,6 @@ def state(
         if isinstance(axis, int):
             whole_number(f"Axis {position} of a state", axis, low=0)
         else:
-            names = ("arms", "features") if position else ("runs", "arms", "features")
+            names = ("runs", "arms", "features", "arm_features")[bool(position) :]
             one_of(f"Axis {position} of a state", axis, names)
     return cast(Tensor, State(initial, axes, dtype, parameter))

@@ -37,10 +37,13 @@ class Environment(Stateful):
         bounds: tuple[float, float] = (0.0, 1.0),
         features: int = 0,
         noise: float | None = None,
+        arm_features: int = 0,
     ) -> None:
         super().__init__()
         self.arms = whole_number("arms", arms, high=MAX_ARMS)
-        self._kind = Problem(1, self.arms, features, rewards, bounds, noise=noise)
+        self._kind = Problem(
+            1, self.arms, features, rewards, bounds, noise=noise, arm_features=arm_features
+        )
 
     def describe(
         self, runs: int, horizon: int | None = None, device: torch.device | str = "cpu"

@@ -14,6 +14,9 @@ from torchbandit.core.arms import one_hot
 from torchbandit.core.errors import InputError
 from torchbandit.core.random import Random
 
+# The axes of each part of an observation, for one decision.
+PART_AXES = {"context": 2, "available": 2, "arm_context": 3}
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -24,17 +27,24 @@ class Observation:
             that restarts another counts for each run: `(..., runs, 1)`.
         context: `(..., runs, features)`, or None.
         available: A `(..., runs, arms)` mask, or None when every arm can be pulled.
+        arm_context: Features of each arm, `(..., runs, arms, arm_features)`, or None.
     """
 
     step: Tensor
     context: Tensor | None = None
     available: Tensor | None = None
+    arm_context: Tensor | None = None
+
+    def parts(self) -> dict[str, Tensor]:
+        """Return all that it holds but the step, by name."""
+        return {name: part for name in PART_AXES if (part := getattr(self, name)) is not None}
 
     def decision(self, index: int) -> "Observation":
         """Return one of several decisions."""
         step = self.step[index] if self.step.ndim == 3 else self.step
         step = step[0, 0] if step.shape == (1, 1) else step
-        return Observation(step, _one(self.context, index), _one(self.available, index))
+        parts = {name: _one(part, index, PART_AXES[name]) for name, part in self.parts().items()}
+        return Observation(step, **parts)
 
 
 @dataclass(frozen=True)
@@ -91,5 +101,5 @@ class Feedback:
             yield Feedback(observation, arm, reward, random, propensity, weights[index])
 
 
-def _one(values: Tensor | None, index: int) -> Tensor | None:
-    return values[index] if values is not None and values.ndim == 3 else values
+def _one(values: Tensor | None, index: int, axes: int = 2) -> Tensor | None:
+    return values[index] if values is not None and values.ndim > axes else values

@@ -35,6 +35,7 @@ class Problem:
         noise: For "real" rewards whose tails are normal or lighter, a bound on their standard
             deviation. None if the tails may be heavier, or nothing is known.
         stationary: Whether the means never change, and all arms are always available.
+        arm_features: Length of each arm's own context; 0 without one.
     """
 
     runs: int
@@ -46,6 +47,7 @@ class Problem:
     device: torch.device | str = "cpu"
     noise: float | None = None
     stationary: bool = True
+    arm_features: int = 0
 
     def __post_init__(self) -> None:
         one_of("rewards", self.rewards, get_args(RewardKind))
@@ -59,6 +61,7 @@ class Problem:
             "runs": whole_number("runs", self.runs, high=MAX_RUNS),
             "arms": whole_number("arms", self.arms, high=MAX_ARMS),
             "features": whole_number("features", self.features, low=0),
+            "arm_features": whole_number("arm_features", self.arm_features, low=0),
         }
         if self.horizon is not None:
             sizes["horizon"] = whole_number("horizon", self.horizon, high=MAX_STEPS)
@@ -100,6 +103,13 @@ class Problem:
             raise InputError(
                 f"{who} needs rewards between known bounds, as env=bernoulli has, and these can "
                 f"be any number. {advice}".strip()
+            )
+
+    def require_context(self, who: str) -> None:
+        """Refuse a problem without features, on behalf of a policy or model that needs them."""
+        if not self.features:
+            raise InputError(
+                f"{who} needs a context, as env=digits and env=linear give, and here there is none."
             )
 
     def require_horizon(self, who: str) -> int:

@@ -32,9 +32,11 @@ class Stateful(nn.Module):
     Attributes:
         only_for_updates: A promise that choices never read the state of this module or its parts.
             Compiled code with `update_every` then need not copy it.
+        compiles: False keeps every simulation with this module eager, with no attempt to compile.
     """
 
     only_for_updates = False
+    compiles = True
     problem: Problem
     _arguments: Arguments
 

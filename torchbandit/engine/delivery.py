@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torchbandit.core.arms import arranged
 from torchbandit.core.choices import Choice
 from torchbandit.core.errors import CompileError, InputError
-from torchbandit.core.messages import Feedback, Observation
+from torchbandit.core.messages import PART_AXES, Feedback, Observation
 from torchbandit.core.policy import Policy
 from torchbandit.core.random import Random
 from torchbandit.engine.setup import Setup
@@ -91,9 +91,8 @@ COLUMNS = ("arm", "reward", "propensity")
 
 def _parts(observation: Observation, *columns: Tensor | None) -> dict[str, Tensor]:
     parts = dict(zip(COLUMNS, columns, strict=True))
-    for name in ("context", "available"):
-        value = getattr(observation, name)
-        parts[name] = value[None] if value is not None and value.ndim == 1 else value
+    for name, value in observation.parts().items():
+        parts[name] = value[None] if value.ndim < PART_AXES[name] else value
     return {name: value for name, value in parts.items() if value is not None}
 
 

@@ -15,7 +15,7 @@ from torchbandit.core.errors import CompileError, InputError
 from torchbandit.core.stateful import Stateful
 from torchbandit.engine import processes
 from torchbandit.engine.block import Block
-from torchbandit.engine.compiler.compile import Compiler
+from torchbandit.engine.compiler.compile import Compiler, kept_eager_by
 from torchbandit.engine.compiler.libraries import WIDTH
 from torchbandit.engine.compiler.trials import obstacle_to_splitting
 from torchbandit.engine.eager import EagerLoop
@@ -41,7 +41,7 @@ log = logging.getLogger("torchbandit")
 def choose_loop(setup: Setup, compile: Compile, layout: Layout | None = None) -> Loop:
     """Return the loop that `compile` asks for; for "auto", the one that should finish sooner."""
     loop = None
-    if compile is not False:
+    if compile is True or (compile == "auto" and not kept_eager_by(setup)):
         name = f"{type(setup.policy).__name__} on {type(setup.env).__name__}"
         try:
             compiler = Compiler(setup, layout or _compiled_layout(setup), _threads(setup))

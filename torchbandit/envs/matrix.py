@@ -12,7 +12,7 @@ from torchbandit.core.errors import InputError, one_of
 from torchbandit.core.messages import Observation
 from torchbandit.core.problem import Problem, RewardKind
 from torchbandit.core.random import Random
-from torchbandit.envs.tables import Source, Table, row
+from torchbandit.envs.tables import RewardTable, Source, row
 
 # The second arm is the best, but starts badly. After that the first arm's average rises faster
 # than any bonus for exploring does.
@@ -49,7 +49,7 @@ class Matrix(Environment):
         bounds: tuple[float, float] | None = None,
         repeat: bool | None = None,
     ) -> None:
-        given = Table(TRAP if table is None else table)
+        given = RewardTable(TRAP if table is None else table)
         super().__init__(given.values.shape[1], *_kind(given.values, rewards, bounds))
         outside = given.values[~self._kind.within_bounds(given.values)]
         if self._kind.rewards != "real" and len(outside):

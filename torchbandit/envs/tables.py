@@ -15,7 +15,7 @@ from torchbandit.core.problem import MAX_REWARD, Problem
 Source = Sequence[Sequence[float]] | Tensor | np.ndarray | str | os.PathLike[str]
 
 
-class Table:
+class RewardTable:
     """Rewards by step and arm, as the first value of a state. Copies of a module share them.
 
     Args:

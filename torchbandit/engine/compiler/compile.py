@@ -41,6 +41,8 @@ class Compiler:
 
     def __init__(self, setup: Setup, layout: Layout, threads: int) -> None:
         self.setup, self.layout, self.threads = setup, layout, threads
+        if name := kept_eager_by(setup):
+            raise CompileError(f"{name} runs only eagerly")
         self.program = steady_program(setup, layout)
         self.on_cpu = setup.device.type == "cpu"
 
@@ -120,6 +122,12 @@ class Compiler:
             if (~agree).sum() > 0.02 * len(agree):
                 raise CompileError(f"{spec.name} differs between eager and compiled steps")
         return loop
+
+
+def kept_eager_by(setup: Setup) -> str | None:
+    """Return the name of a class in `setup` that says that it is not to be compiled."""
+    modules = (*setup.env.modules(), *setup.policy.modules())
+    return next((type(m).__name__ for m in modules if not getattr(m, "compiles", True)), None)
 
 
 def cxx() -> str:

@@ -6,7 +6,7 @@
 (100,)
 """
 
-from torchbandit import detectors, envs, models, policies, schedules
+from torchbandit import data, detectors, envs, models, offline, policies, schedules
 from torchbandit.checks.api import check_environment, check_policy
 from torchbandit.checks.report import CheckError
 from torchbandit.core import arms, choices
@@ -21,8 +21,10 @@ from torchbandit.core.random import Random, Stream
 from torchbandit.experiments.api import compare, simulate, sweep
 from torchbandit.experiments.result import Result
 from torchbandit.experiments.sweeps import Sweep, log_range
+from torchbandit.live.agent import Agent
 
 __all__ = [
+    "Agent",
     "BanditError",
     "CheckError",
     "CompileError",
@@ -42,11 +44,13 @@ __all__ = [
     "check_policy",
     "choices",
     "compare",
+    "data",
     "detectors",
     "envs",
     "hyperparameter",
     "log_range",
     "models",
+    "offline",
     "policies",
     "schedules",
     "simulate",

@@ -1,0 +1,5 @@
+"""Stand-in."""
+
+Linear = None
+Logistic = None
+Nonlinear = None

@@ -1,0 +1,1 @@
+"""Live decisions inside an application."""

@@ -1,0 +1,3 @@
+"""Stand-in."""
+
+Logistic = None

@@ -1,0 +1,5 @@
+"""Stand-in."""
+
+Neural = None
+NeuralLinear = None
+Ensemble = None

@@ -5,7 +5,9 @@ import re
 import pytest
 
 import torchbandit as tb
-from tests.checks.shipped import ENVS, POLICIES, SEARCHES
+from tests.checks.shipped import CONTEXTUAL, EAGER_PAIRS, ENVS, EVERY_POLICY, POLICIES, SEARCHES
+from tests.engine.test_devices import LATE, steps_on_meta
+from torchbandit.checks.easy import Easy
 
 # A quarter of the default, which would take twice as long.
 STEPS = 250
@@ -22,13 +24,26 @@ def assert_agreement(report):
     assert same >= 0.99 * runs
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", [name for name in POLICIES if name not in CONTEXTUAL])
 def test_policy(name):
     skip = ["learning"] * (name == "uniform")
     options = {"draws": 20} if name == "ids" else {}  # Eager steps take long with more.
     report = tb.check_policy(POLICIES[name](**options), skip=skip, steps=STEPS)
     assert_agreement(report)
     assert report.skipped == skip + ["unavailable arms"] * (name in SEARCHES)
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY_POLICY if name in CONTEXTUAL])
+def test_contextual_policy(name):
+    env = Easy(tb.Problem(1, 3, features=3, rewards="binary"))
+    report = tb.check_policy(EVERY_POLICY[name](), env, compile=False, steps=STEPS)
+    assert report.skipped == ["compiled"]
+
+
+@pytest.mark.parametrize("name", EAGER_PAIRS)
+def test_a_policy_that_is_never_compiled_stays_on_its_device(name):
+    env, policy = EAGER_PAIRS[name]
+    assert all(tensor.is_meta for tensor in steps_on_meta(env(), policy(), **LATE))
 
 
 @pytest.mark.parametrize("name", ENVS)
@@ -65,7 +80,7 @@ def test_other_models_and_problems(name, options, env):
 
 
 def test_every_exported_policy_and_environment_has_a_config():
-    for package, configs in ((tb.policies, POLICIES), (tb.envs, ENVS)):
+    for package, configs in ((tb.policies, EVERY_POLICY), (tb.envs, ENVS)):
         built = {kind for make in configs.values() for kind in type(make()).__mro__}
         classes = {
             item for name in package.__all__ if isinstance(item := vars(package)[name], type)

@@ -16,8 +16,9 @@ LONGEST_TAIL = 7.5
 
 @rule(
     "shapes",
-    "A reward is (runs, 1), a context (runs, features), and the means and the bool mask of "
-    "available arms (runs, arms). Give the number of features to Environment.__init__.",
+    "A reward is (runs, 1), a context (runs, features), an arm_context (runs, arms, arm_features), "
+    "and the means and the bool mask of available arms (runs, arms). Give the numbers of features "
+    "to Environment.__init__.",
     needs=(),
 )
 def shapes(subject: Subject) -> None:
@@ -29,6 +30,11 @@ def shapes(subject: Subject) -> None:
             raise BrokenError(f"The first observations have the steps {steps}, not 1, 2 and 3.")
         if env.problem.features and observation.context is None:
             raise BrokenError(f"It states {env.problem.features} features, and gives no context.")
+        sizes, own = (runs, env.arms, env.problem.arm_features), observation.arm_context
+        if own is None and sizes[-1]:
+            raise BrokenError(f"It states {sizes[-1]} arm_features, and gives no arm_context.")
+        if own is not None and own.shape not in (sizes, (1, *sizes[1:])):
+            raise BrokenError(f"arm_context has shape {tuple(own.shape)}, not {sizes}.")
         found = {
             "context": (observation.context, env.problem.features),
             "available": (observation.available, env.arms),

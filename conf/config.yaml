@@ -6,8 +6,8 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-runs: 2000        # independent problems, each with its own learner
-steps: 1000       # pulls in each run
+runs: null        # independent problems, each with its own learner: 2000, or the env's own number
+steps: null       # pulls in each run: 1000, or as many as the env's data has
 seed: 0
 device: auto      # auto, cpu, cuda or cuda:N
 compile: auto     # auto, true or false

@@ -17,6 +17,7 @@ from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError, whole_number
 from torchbandit.core.policy import Policy
 from torchbandit.core.stateful import Stateful
+from torchbandit.engine.setup import sizes
 from torchbandit.experiments.experiment import Experiment
 from torchbandit.experiments.lineup import check_distinct, distinct_labels
 from torchbandit.experiments.rebuild import check_arguments, rebuilt
@@ -40,6 +41,8 @@ def experiment(config: Config, command: str) -> Experiment:
     with torch.random.fork_rng(devices=[]):
         seeded = functools.partial(_seeded, whole_number("seed", config["seed"], low=0))
         env = seeded(config["env"], Environment)
+        runs, steps = sizes(env, config["runs"], config["steps"])
+        config = config | {"runs": runs, "steps": steps}
         members = [_member(entry, seeded) for entry in entries]
         names = [str(entry.get("label", entry.get("name"))) for entry in entries]
         made_up = distinct_labels(names, members)
@@ -51,7 +54,7 @@ def experiment(config: Config, command: str) -> Experiment:
         ]
         figure, options = config["figure"] or [], {key: config[key] for key in OPTIONS}
         figures = figure if isinstance(figure, list) else [figure]
-        _check_figures(figures, members, config["runs"])
+        _check_figures(figures, members, runs)
         return Experiment(
             env,
             dict(zip(labels, members, strict=True)),
@@ -101,7 +104,7 @@ def _changes(path: str, options: Config) -> Config:
     return changes
 
 
-def _check_figures(figures: list[Any], members: list[Policy | Sweep], runs: Any) -> None:
+def _check_figures(figures: list[Any], members: list[Policy | Sweep], runs: int) -> None:
     swept = any(isinstance(member, Sweep) for member in members)
     if "sweep" in figures and not swept:
         raise InputError("The figure sweep needs a sweep. Add one, or set figure=[].")

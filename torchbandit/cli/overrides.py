@@ -28,7 +28,7 @@ GROUPS = {
 }
 # These take any text, without Hydra's grammar.
 PLACES = ("folder", "resume", "hydra.run.dir", "hydra.sweep.dir")
-TEXTS = ("label", "title", *PLACES)
+TEXTS = ("label", "title", "env.path", "env.label", *PLACES)
 MAX_JOBS = 10_000
 
 
@@ -126,7 +126,7 @@ def _read(text: str, multirun: bool) -> Word:
         if key.startswith("hydra") and "${" in value:
             return Word(key, key, [value])
         plain = value[1:-1] if re.fullmatch(r"'.*'|\".*\"", value) else value
-        return Word(key, key, [quoted(plain)])
+        return Word(key, f"++{key}" if key.startswith("env.") else key, [quoted(plain)])
     named = _group(key) if key in GROUPS or value != "null" else None
     if named and not value.startswith(("{", "[")):
         group, hydra_key = named

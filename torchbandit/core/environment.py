@@ -9,7 +9,7 @@ from torchbandit.core.errors import InputError, whole_number
 from torchbandit.core.messages import Observation
 from torchbandit.core.problem import MAX_ARMS, Problem, RewardKind
 from torchbandit.core.random import Random
-from torchbandit.core.stateful import Stateful
+from torchbandit.core.stateful import Stateful, nearest_below
 
 
 class Environment(Stateful):
@@ -56,8 +56,28 @@ class Environment(Stateful):
         """Return `Problem.noise`. A subclass whose noise is a hyperparameter reads it here."""
         return self._kind.noise
 
+    def natural_runs(self) -> int | None:
+        """Return the number of runs for a user who gives none, if it has one of its own."""
+        return None if (inner := self._wrapped()) is None else inner.natural_runs()
+
+    def natural_steps(self, runs: int) -> int | None:
+        """Return the number of steps for a user who gives none, such as the rows of its data."""
+        return None if (inner := self._wrapped()) is None else inner.natural_steps(runs)
+
+    def number_runs(self, runs: Tensor) -> None:
+        """Hear which of a job's runs this copy holds, `(runs,)`. Called before `reset`."""
+        for inner in nearest_below(self, Environment):
+            inner.number_runs(runs)
+
     def start(self, random: Random) -> None:
         """Draw each run's own problem. Called once, after `reset`."""
+
+    def lengths(self) -> Tensor | None:
+        """Return each run's last step, `(runs, 1)` int64, if some end before the job does.
+
+        Later steps are still taken, but count for nothing. Called once, after `start`.
+        """
+        return None if (inner := self._wrapped()) is None else inner.lengths()
 
     def observe(self, step: Tensor, random: Random) -> Observation:
         """Return what the policy sees at `step`."""
@@ -88,3 +108,6 @@ class Environment(Stateful):
 
     def advance(self, random: Random) -> None:
         """Let the world change between one reward and the next observation."""
+
+    def _wrapped(self) -> "Environment | None":
+        return next(nearest_below(self, Environment), None)

@@ -54,6 +54,7 @@ class Block(nn.Module):
             settings = settings.repeat_interleave(layout.width)
 
         self.env = _copy_for(setup.env, runs, setup.runs)
+        self.env.number_runs(runs)
         self.policy = _copy_for(setup.policy, runs, setup.runs)
         for name, values in setup.varied.items():
             replace_tensor(self.policy, name, values[settings])
@@ -72,13 +73,15 @@ class Block(nn.Module):
             if "problem" not in vars(module):
                 raise InputError(f"{type(module).__name__}.reset must call super().reset(problem).")
         self.env.start(self.env_stream(self.step))
+        if (lengths := self.env.lengths()) is not None:
+            self.metrics.end_after(lengths.clamp(max=setup.steps))
         self.delivery = delivery(setup, self.policy, self._peek, compiled)
 
     def forward(self, number: int = 1, watch: Watcher | None = None) -> None:
         """Take one step of every run. `number` is that step, for the host, which cannot ask."""
         env, policy = self.env, self.policy
         with torch.no_grad():
-            same_row = self.step % self.row_steps > 0
+            same_row, live = self.step % self.row_steps > 0, self.metrics.live(self.step)
             self.step = step = self.step + 1
             world, luck = self.env_stream(step), self.choice_stream(step)
 
@@ -94,13 +97,13 @@ class Block(nn.Module):
                 drawn, propensity = choice.sample(luck), None
             arm = drawn.clamp(max=env.arms - 1)
             means, standings = _means(env, observation), env.standings(observation)
-            self.metrics.add_pull(means, standings, observation.available, arm, same_row)
+            self.metrics.add_pull(means, standings, observation.available, arm, same_row, live)
             reward = _checked(env(observation, arm, world), arm, env)
             # No arm, or a reward out of bounds, spoils the metrics, where the host notices it.
             sound = arm == drawn
             if env.problem.rewards != "real":
                 sound &= env.problem.within_bounds(reward)
-            self.metrics.add_reward(reward.where(sound, torch.nan), same_row)
+            self.metrics.add_reward(reward.where(sound, torch.nan), same_row, live)
             weight = reward.new_ones(())
 
         with torch.enable_grad():
@@ -126,11 +129,14 @@ class Block(nn.Module):
     def totals(self, steps: int) -> dict[str, Tensor]:
         """Return each run's figures after all `steps`, by name: `(size, 1)`."""
         metrics = self.metrics
+        taken = steps if metrics.lengths is None else metrics.lengths
         totals = {
-            "mean_reward": metrics.reward / steps,
-            "optimal_rate": metrics.optimal / steps,
+            "mean_reward": metrics.reward / taken,
+            "optimal_rate": metrics.optimal / taken,
             "regret": metrics.regret,
         }
+        if metrics.lengths is not None:
+            totals["steps"] = metrics.lengths
         if self.answers is not None:
             means = _means(self.env, self._peek())
             totals |= self.answers.totals(self.delivery.acting(self.policy), means)

@@ -1,7 +1,12 @@
 """The curves of a job, as they grow."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from torchbandit.engine import processes
+from torchbandit.engine.block import Block
+from torchbandit.engine.endings import Endings
 from torchbandit.engine.metrics import SUMS
 from torchbandit.engine.setup import Setup
 from torchbandit.engine.tally import Tally
@@ -22,20 +27,30 @@ class Curves:
 
     Attributes:
         steps: How many steps all runs have taken.
-        table: `(2, settings, len(SUMS), rows)`: the means, then their errors.
+        uneven: Whether some runs end early. An average then counts only the steps of runs that
+            were still going on, and is NaN if there were none.
+        table: `(2, settings, len(SUMS), rows)`: the means, then their errors. If `uneven`, it has
+            the finished `CURVES` in place of the `SUMS`.
     """
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, blocks: Sequence[Block]) -> None:
         self.setup = setup
         self.steps = 0
+        self.uneven = any(processes.gather(any(b.metrics.lengths is not None for b in blocks)))
         rows = len(setup.rows_between(0, setup.steps))
-        self.table = np.zeros((2, setup.settings, len(SUMS), rows))
+        self.table = np.zeros((2, setup.settings, len(CURVES if self.uneven else SUMS), rows))
 
-    def add(self, end: int, tally: Tally) -> None:
+    def add(self, end: int, tally: Tally, blocks: Sequence[Block]) -> None:
         """Take the rows from the last call's end up to step `end`."""
         rows = self.setup.rows_between(self.steps, end)
-        for part, values in zip(self.table, (tally.mean, tally.error()), strict=True):
-            part[..., rows.start : rows.stop] = values.swapaxes(1, 2)
+        both = np.stack([tally.mean, tally.error()]).swapaxes(2, 3)
+        if self.uneven:
+            endings, curves = Endings(self.setup, blocks, rows, end), []
+            for name, per in CURVES.values():
+                sums = both[:, :, SUMS.index(name)]
+                curves.append(sums if per is None else endings.per_step(name, per == "row", tally))
+            both = np.stack(curves, 2)
+        self.table[..., rows.start : rows.stop] = both
         self.steps = end
 
     def columns(self, setting: int) -> dict[str, np.ndarray]:
@@ -48,7 +63,10 @@ class Curves:
             None: 1,
         }
         columns = {"step": step}
-        for curve, (name, per) in CURVES.items():
-            both = self.table[:, setting, SUMS.index(name), :rows] / divisors[per]
+        for place, (curve, (name, per)) in enumerate(CURVES.items()):
+            if self.uneven:
+                both = self.table[:, setting, place, :rows].copy()
+            else:
+                both = self.table[:, setting, SUMS.index(name), :rows] / divisors[per]
             columns[curve], columns[f"{curve}_se"] = both
         return columns

@@ -14,9 +14,10 @@ from torchbandit.engine.answers import has_fixed_budget
 from torchbandit.engine.arm_trace import ArmTrace
 from torchbandit.engine.block import Block
 from torchbandit.engine.curves import Curves
-from torchbandit.engine.metrics import MAX_RANKS, SUMS, moments
+from torchbandit.engine.metrics import SUMS
 from torchbandit.engine.outcome import Entry, Outcome
 from torchbandit.engine.plan import Compile, choose_loop
+from torchbandit.engine.ranks import shares_by_rank
 from torchbandit.engine.setup import Layout, Setup
 from torchbandit.engine.tally import Tally
 
@@ -46,7 +47,7 @@ class Job:
             for setting in range(0, setup.settings, loop.layout.groups)
             for run in setup.own_runs[:: loop.layout.width]
         ]
-        self.curves = Curves(setup)
+        self.curves = Curves(setup, self.blocks)
         self.trace = ArmTrace(setup) if setup.runs == 1 else None
 
     def run(self, after_round: Callable[[], None] = lambda: None) -> list[Outcome]:
@@ -107,7 +108,7 @@ class Job:
                     + " Compiled code reports an index out of range this way too; compile=false "
                     "shows where." * self.loop.compiled
                 )
-        self.curves.add(end, tally)
+        self.curves.add(end, tally, self.blocks)
 
     def _totals(self) -> dict[str, np.ndarray]:
         setup, first = self.setup, self.setup.own_runs.start
@@ -137,14 +138,4 @@ class Job:
         return high if 0 < low <= high < low * (1 + 1e-9) else None
 
     def _ranks(self) -> dict[str, np.ndarray]:
-        setup = self.setup
-        parts = (
-            moments(block.pulls_by_rank().double().unbind(1), block.layout.groups).cpu().numpy()
-            for block in self.blocks
-        )
-        tally = Tally(setup.settings, 1, min(setup.env.arms, MAX_RANKS))
-        tally = tally.of(self.blocks, (part[:, None] for part in parts))
-        return {
-            "share": tally.mean[:, 0] / setup.steps,
-            "share_se": tally.error()[:, 0] / setup.steps,
-        }
+        return shares_by_rank(self.setup, self.blocks, self.curves.uneven)

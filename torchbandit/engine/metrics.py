@@ -16,7 +16,14 @@ MAX_RANKS = 11
 
 
 class Metrics(Stateful):
-    """Each run's sums since the first step, and since the current row of the curves began."""
+    """Each run's sums since the first step, and since the current row of the curves began.
+
+    Attributes:
+        lengths: Each run's last step, if some end early. From then on its sums stand still, also
+            those of its last row.
+    """
+
+    lengths: Tensor | None
 
     def __init__(self, arms: int, steps: int, stationary: bool) -> None:
         super().__init__()
@@ -29,6 +36,17 @@ class Metrics(Stateful):
         self.stationary, self.ranks = stationary, min(arms, MAX_RANKS)
         count = torch.int32 if steps < 2**31 else torch.int64
         self.pulls = state(0, "runs", arms if stationary else self.ranks, dtype=count)
+        self.lengths = None
+
+    def end_after(self, lengths: Tensor) -> None:
+        """Count only so many steps of each run, `(runs, 1)`."""
+        del self.lengths
+        self.lengths = state(0, "runs", dtype=torch.int64)
+        self.lengths = lengths
+
+    def live(self, taken: Tensor) -> Tensor | None:
+        """Return a mask of the runs that go on after `taken` steps; None if all always do."""
+        return None if self.lengths is None else taken < self.lengths
 
     def add_pull(
         self,
@@ -37,6 +55,7 @@ class Metrics(Stateful):
         available: Tensor | None,
         arm: Tensor,
         same_row: Tensor,
+        live: Tensor | None = None,
     ) -> None:
         """Count one pull of each run. It is measured against the arms that were available."""
         ranked = means if standings is None else standings
@@ -48,14 +67,20 @@ class Metrics(Stateful):
             best = ranked == top
             best_mean = (means * best).sum(-1, keepdim=True) / best.sum(-1, keepdim=True)
             gap = best_mean - take(means, arm)
+        pull = self.pulls.new_ones(()).expand_as(arm)
+        if live is not None:
+            gap, optimal, pull = gap.where(live, 0.0), optimal * live, live.to(pull.dtype)
+            same_row = same_row | ~live
         self.row_optimal.mul_(same_row).add_(optimal)
         self.optimal.add_(optimal)
         self.regret.add_(gap)
         place = arm if self.stationary else self._rank(ranked, own)
-        self.pulls.scatter_add_(-1, place, self.pulls.new_ones(()).expand_as(place))
+        self.pulls.scatter_add_(-1, place, pull)
 
-    def add_reward(self, reward: Tensor, same_row: Tensor) -> None:
+    def add_reward(self, reward: Tensor, same_row: Tensor, live: Tensor | None = None) -> None:
         """Count what that pull paid."""
+        if live is not None:
+            reward, same_row = reward.where(live, 0.0), same_row | ~live
         self.row_reward.mul_(same_row).add_(reward)
         self.reward.add_(reward)
 

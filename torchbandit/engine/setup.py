@@ -17,6 +17,7 @@ from torchbandit.core.problem import MAX_RUNS, MAX_STEPS
 from torchbandit.engine import processes
 
 MAX_ROWS = 1000
+DEFAULT_RUNS, DEFAULT_STEPS = 2000, 1000
 
 
 class Layout(NamedTuple):
@@ -96,6 +97,17 @@ class Setup:
             for gpu in gpus:
                 torch.cuda.default_generators[gpu].manual_seed(self.seed)
             yield
+
+
+def sizes(env: Environment, runs: int | None, steps: int | None) -> tuple[int, int]:
+    """Return `runs` and `steps`. In place of None stands the environment's own, or the default."""
+    known = isinstance(env, Environment)  # Anything else is for `Setup` to refuse.
+    if runs is None:
+        runs = (env.natural_runs() if known else None) or DEFAULT_RUNS
+    runs = whole_number("runs", runs, high=MAX_RUNS)
+    if steps is None:
+        steps = (env.natural_steps(runs) if known else None) or DEFAULT_STEPS
+    return runs, whole_number("steps", steps, high=MAX_STEPS)
 
 
 def steps_per_row(steps: int) -> int:

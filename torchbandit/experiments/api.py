@@ -11,6 +11,7 @@ from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError
 from torchbandit.core.policy import Policy
 from torchbandit.engine.plan import Compile
+from torchbandit.engine.setup import sizes
 from torchbandit.experiments import provenance
 from torchbandit.experiments.experiment import Experiment
 from torchbandit.experiments.lineup import Policies
@@ -23,8 +24,8 @@ Folder = str | os.PathLike[str]
 def simulate(
     env: Environment,
     policy: Policy | Sweep,
-    runs: int = 2000,
-    steps: int = 1000,
+    runs: int | None = None,
+    steps: int | None = None,
     seed: int = 0,
     device: torch.device | str = "auto",
     compile: Compile = "auto",
@@ -48,8 +49,8 @@ def simulate(
 def compare(
     env: Environment,
     policies: Policies,
-    runs: int = 2000,
-    steps: int = 1000,
+    runs: int | None = None,
+    steps: int | None = None,
     seed: int = 0,
     device: torch.device | str = "auto",
     compile: Compile = "auto",
@@ -70,8 +71,9 @@ def compare(
 
     Args:
         policies: A list, or a dict by label. A `Sweep` may stand in place of a policy.
-        runs: How many independent problems each policy meets.
-        steps: How many pulls it has on each.
+        runs: How many independent problems each policy meets. None is 2000, unless the
+            environment has a number of its own.
+        steps: How many pulls it has on each. None is 1000, or the length of the environment's data.
         seed: Decides all random draws.
         device: "cpu", "cuda", "cuda:N", or "auto" for CUDA where there is one.
         compile: True, False, or "auto" for whichever should finish sooner.
@@ -84,6 +86,7 @@ def compare(
     """
     if None not in (folder, resume) and Path(str(folder)).resolve() != Path(str(resume)).resolve():
         raise InputError("A resumed job stays in its folder. Give resume without folder.")
+    runs, steps = sizes(env, runs, steps)
     options: dict[str, Any] = {"runs": runs, "steps": steps, "seed": seed, "device": device}
     options |= {"compile": compile, "delay": delay, "update_every": update_every}
     command = provenance.call("tb.compare", env, policies, **options)

@@ -91,5 +91,10 @@ class _Ring(Stateful):
         self.place = (place + counts).where(place + counts < self._size, 0)
         return arm.long(), reward, weight
 
+    def arms_changed(self, places: Tensor) -> None:
+        """Follow the arms to their new numbers. A removed arm's rewards count for nothing."""
+        arm = places[self.arm.long()]
+        self.arm, self.weight = arm.clamp(min=0), self.weight * (arm >= 0)
+
     def restart(self, runs: Tensor, arms: Tensor | None = None) -> None:
         """Clearing the ring would cost its length at every step, and `Window.age` does as much."""

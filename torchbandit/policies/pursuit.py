@@ -45,6 +45,11 @@ class Pursuit(Policy):
         # Probabilities that decay into subnormal numbers would slow many processors down.
         self.probabilities = moved.masked_fill(moved < 1e-280, 0)
 
+    def arms_changed(self, places: Tensor) -> None:
+        """Make π sum to 1 again. A removed arm may have held all of it."""
+        total = self.probabilities.sum(-1, keepdim=True)
+        self.probabilities = (self.probabilities / total).where(total > 0, 1 / self.problem.arms)
+
 
 class PreferencePursuit(PreferencePolicy):
     """Update Q, then move softmax preferences towards the greedy arm.

@@ -22,6 +22,8 @@ Ties = Literal["random", "first"]
 LARGEST = torch.finfo(torch.float64).max
 # exp of anything lower is close to subnormal in float32, which is slow, and is never drawn.
 LOWEST_EXPONENT = -80.0
+# How many draws from a posterior estimate the probabilities of the arms.
+DRAWS = 250
 
 
 class Choice:
@@ -204,7 +206,7 @@ class Posterior(Choice):
         draws: How many draws estimate the probabilities, when somebody asks for them.
     """
 
-    def __init__(self, draw: Callable[[Random], Tensor], draws: int = 250) -> None:
+    def __init__(self, draw: Callable[[Random], Tensor], draws: int = DRAWS) -> None:
         self.draw, self.draws = draw, draws
 
     def weights(self) -> Tensor:
@@ -216,8 +218,9 @@ class Posterior(Choice):
     def probabilities(self, random: Random | None = None) -> Tensor:
         if random is None:
             return self.weights()
-        many = random.repeated(self.draws)
-        return self._greedy(self.draw(many)).expand(self.draws, *self.shape).mean(0)
+        best = self._greedy(self.draw(random.repeated(self.draws)))
+        # Decisions that share their draws, and have nothing else of their own, share the work.
+        return (best.mean(0) if best.ndim > len(self.shape) else best).expand(self.shape)
 
     def sample_with_propensity(self, random: Random) -> tuple[Tensor, Tensor]:
         return self._from_estimate(random)

@@ -1,12 +1,17 @@
-"""The file format of results and checkpoints: a NumPy `.npz` with a JSON header, and no pickle.
+"""The file format of results, checkpoints and agents: an `.npz` with a JSON header, and no pickle.
 
 The entry `header` holds UTF-8 JSON: `{"kind": ..., "version": ..., "content": ...}`. Within the
 content, `{"$array": name}` stands for the entry of that name. The zip's checksums reveal damage.
 """
 
+import contextlib
 import functools
+import glob
 import json
 import os
+import secrets
+import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +19,9 @@ import numpy as np
 
 from torchbandit.core.errors import InputError
 
-VERSIONS = {"result": 1, "checkpoint": 1}
+VERSIONS = {"result": 1, "checkpoint": 1, "saved agent": 1}
+# A scratch file that has not been written to for so many seconds was left by a killed process.
+ABANDONED = 600
 
 
 def write(path: Path, kind: str, content: Any) -> None:
@@ -30,15 +37,22 @@ def write(path: Path, kind: str, content: Any) -> None:
 
     header = {"kind": kind, "version": VERSIONS[kind], "content": content}
     text = json.dumps(header, default=set_aside)
-    scratch = path.with_suffix(".tmp")
+    # Under a name of its own, it meets neither another writer nor a file of the user's.
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        with scratch.open("wb") as file:
+        with scratch.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, scratch)
             np.savez(file, header=np.frombuffer(text.encode(), np.uint8), **arrays)
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+    for left in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.tmp"):
+        with contextlib.suppress(OSError):
+            if left.stat().st_mtime < time.time() - ABANDONED:
+                left.unlink()
 
 
 def read(path: Path, kind: str) -> Any:

@@ -1,0 +1,149 @@
+"""All that a policy has learnt, as plain data: for a file, and for undoing an update.
+
+Beside declared state, that is whatever eager code may keep: Python values, arrays, optimisers and
+random generators. Anything but a number, text or None is held as `[kind, content]`.
+"""
+
+import collections
+import dataclasses
+import enum
+import logging
+import os
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from torchbandit.core.errors import InputError
+
+PLAIN = frozenset({type(None), bool, int, float, str})
+COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+MAPPINGS = {kind.__name__: kind for kind in (dict, collections.OrderedDict, collections.Counter)}
+# What a module is built from, as opposed to what it learns.
+FIXED = (nn.Parameter, torch.dtype, torch.device, enum.Enum, os.PathLike, logging.Logger, range)
+NOT_MEMORY = frozenset(vars(nn.Module())) | {"problem", "_arguments", "_declared"}
+# Objects that give out their state, with the way to get it and the way to put it back.
+KEEPERS: dict[type, tuple[Any, Any]] = {
+    torch.optim.Optimizer: (lambda o: o.state_dict(), lambda o, state: o.load_state_dict(state)),
+    torch.Generator: (torch.Generator.get_state, torch.Generator.set_state),
+    random.Random: (random.Random.getstate, random.Random.setstate),
+    np.random.Generator: (
+        lambda o: o.bit_generator.state,
+        lambda o, state: setattr(o.bit_generator, "state", state),
+    ),
+}
+
+
+class NotData(Exception):
+    """A value that cannot be written as plain data."""
+
+
+def capture(policy: nn.Module, complete: bool = False) -> dict[str, dict[str, Any]]:
+    """Return a copy of what each module holds. If it must be `complete`, refuse other objects."""
+    memory: dict[str, dict[str, Any]] = {}
+    for path, module in policy.named_modules():
+        memory[path] = held = {}
+        for name, values in _tensors(module):
+            held[name] = ["tensor", _array(values)]
+        for name in vars(module).keys() - NOT_MEMORY:
+            try:
+                held[name] = _attribute(vars(module)[name])
+            except NotData as error:
+                if complete and not _fixed(value := error.args[0]):
+                    raise InputError(
+                        f"{type(module).__name__}.{name} holds a {type(value).__name__}, which "
+                        "cannot be saved without pickle. Keep what is learnt in tb.state, "
+                        "tensors, arrays or plain Python values."
+                    ) from None
+    return memory
+
+
+@torch.no_grad()
+def restore(policy: nn.Module, memory: dict[str, dict[str, Any]]) -> None:
+    """Give `policy` a captured `memory`. Its tensors stay the same objects, for optimisers."""
+    for path, module in policy.named_modules():
+        tensors, attributes = dict(_tensors(module)), vars(module)
+        for name, data in memory[path].items():
+            value, old = decoded(data), tensors.get(name, attributes.get(name))
+            keeper = next((kind for kind in KEEPERS if isinstance(old, kind)), None)
+            if keeper is not None:
+                KEEPERS[keeper][1](old, value)
+            elif name in tensors and old.shape == value.shape:
+                old.copy_(value)
+                old.grad = None
+            elif name in tensors:
+                old.data = value
+            elif name in module._buffers:
+                module._buffers[name] = value
+            elif name not in NOT_MEMORY and not callable(getattr(module, name, None)):
+                attributes[name] = value
+
+
+def has_nan(policy: nn.Module, largest: int) -> bool:
+    """Say whether one of the tensors with up to `largest` entries holds a NaN."""
+    for module in policy.modules():
+        for _, values in _tensors(module):
+            if values.numel() <= largest and not torch.equal(values, values):
+                return True
+    return False
+
+
+def encoded(value: Any) -> Any:
+    """Return a copy of `value` that JSON and arrays can hold, or raise `NotData`."""
+    kind = type(value)
+    if kind in PLAIN:
+        return value
+    if kind is Tensor:
+        return ["tensor", _array(value)]
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        return ["array" if kind is np.ndarray else "scalar", np.array(value)]
+    if kind in COLLECTIONS.values():
+        return [kind.__name__, [encoded(item) for item in value]]
+    if kind in MAPPINGS.values():
+        return [kind.__name__, [[encoded(key), encoded(item)] for key, item in value.items()]]
+    if kind is collections.deque:
+        return ["deque", encoded((list(value), value.maxlen))]
+    raise NotData(value)
+
+
+def decoded(data: Any) -> Any:
+    """Undo `encoded`. The result shares no memory with `data`."""
+    if not isinstance(data, list):
+        return data
+    kind, content = data
+    if kind in COLLECTIONS:
+        return COLLECTIONS[kind](map(decoded, content))
+    if kind in MAPPINGS:
+        return MAPPINGS[kind]({decoded(key): decoded(item) for key, item in content})
+    if kind == "deque":
+        return collections.deque(*decoded(content))
+    array = np.array(content)
+    return torch.from_numpy(array) if kind == "tensor" else array if kind == "array" else array[()]
+
+
+def _attribute(value: Any) -> Any:
+    if type(value) in PLAIN:
+        return value
+    for kind, (state_of, _) in KEEPERS.items():
+        if isinstance(value, kind):
+            return encoded(state_of(value))
+    return encoded(value)
+
+
+def _fixed(value: Any) -> bool:
+    frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return frozen or callable(value) or isinstance(value, FIXED)
+
+
+def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
+    for tensors in (module._buffers, module._parameters):
+        for name, values in tensors.items():
+            if values is not None:
+                yield name, values
+
+
+def _array(values: Tensor) -> np.ndarray:
+    return values.numpy(force=True).copy()

@@ -21,6 +21,10 @@ class Model(Learner):
         """Return the uncertainty of `mean`, `(..., runs, arms)`; infinite if nothing is known."""
         raise NotImplementedError
 
+    def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
+        """Return both. A model that works them out together defines this too."""
+        return self.mean(observation), self.width(observation)
+
     def pulls(self, observation: Observation) -> Tensor:
         """Return N, the number of rewards that `mean` rests on, `(..., runs, arms)`."""
         raise NotImplementedError

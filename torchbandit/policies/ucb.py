@@ -30,8 +30,8 @@ class UCB(Policy):
         self.model = require(Tabular() if model is None else model, "mean", "width")
 
     def forward(self, observation: Observation) -> choices.Choice:
-        width = self.model.width(observation)
-        return choices.Greedy(self.model.mean(observation) + _scaled(width, self.c))
+        mean, width = self.model.mean_and_width(observation)
+        return choices.Greedy(mean + _scaled(width, self.c))
 
 
 def _scaled(width: Tensor, c: Tensor) -> Tensor:

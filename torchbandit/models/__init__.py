@@ -5,8 +5,7 @@ from torchbandit.models.averages import Baseline, Tabular
 from torchbandit.models.beta import Beta
 from torchbandit.models.conjugate import Conjugate
 from torchbandit.models.divergence import Divergence
-from torchbandit.models.linear import Linear
-from torchbandit.models.logistic import Logistic
+from torchbandit.models.linear import Linear, Logistic
 from torchbandit.models.neural import Ensemble, Neural, NeuralLinear
 from torchbandit.models.normal import Normal
 

@@ -1,0 +1,2 @@
+# The highest draw from the posterior of a linear model.
+_target_: torchbandit.policies.lin_ts

@@ -1,3 +1,0 @@
-"""Stand-in."""
-
-Linear = None

@@ -1,3 +1,0 @@
-"""Stand-in."""
-
-Logistic = None

@@ -1,1 +1,6 @@
-"""Stand-in."""
+"""The one reader for users' tables: files, data frames and dicts of arrays."""
+
+from torchbandit.data.reading import read
+from torchbandit.data.table import Table
+
+__all__ = ["Table", "read"]

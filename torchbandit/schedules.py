@@ -92,5 +92,5 @@ def _exp(exponent: Tensor) -> Tensor:
     return exponent.clamp(min=LOWEST_EXPONENT, max=0).exp()
 
 
-def _steps(problem: Problem) -> float:
-    return problem.require_horizon("A linear schedule, unless it is given its steps,")
+def _steps(problem: Problem) -> Tensor:
+    return problem.run_horizon("A linear schedule, unless it is given its steps,")

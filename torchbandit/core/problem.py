@@ -9,7 +9,7 @@ from torch import Tensor
 
 from torchbandit.core.errors import InputError, numbers, one_of, whole_number
 from torchbandit.core.host import readable
-from torchbandit.core.messages import Feedback
+from torchbandit.core.messages import Feedback, Observation
 
 RewardKind = Literal["binary", "bounded", "real"]
 
@@ -117,6 +117,21 @@ class Problem:
         if self.horizon is None:
             raise InputError(f"{who} needs the number of steps in advance. Give it a horizon.")
         return self.horizon
+
+    def run_horizon(self, who: str) -> Tensor:
+        """Return the T to tune for, on the CPU: `()`, or `(runs, 1)` if runs differ in length."""
+        return torch.tensor(self.require_horizon(who), dtype=torch.float64, device="cpu")
+
+    def run_arms(self, observation: Observation | None = None) -> Tensor | int:
+        """Return the K to tune for: `arms`, or a column if some runs have fewer.
+
+        Within a step, give the `observation`.
+        """
+        return self.arms
+
+    def for_runs(self, runs: Tensor) -> "Problem":
+        """Return the problem of the runs with these numbers, `(runs,)`."""
+        return self
 
 
 def _is_interval(bounds: Any) -> bool:

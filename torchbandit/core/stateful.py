@@ -179,6 +179,9 @@ class Stateful(nn.Module):
 
     def _first_value(self, name: str, declared: State) -> Tensor:
         values = self._initial(name, declared)
+        # A constant of the problem, such as a horizon, can differ by run.
+        if not declared.axes and values.shape == (self.problem.runs, 1):
+            return values.clone()
         try:
             return arranged(values.expand(declared.shape(self.problem)))
         except RuntimeError as error:

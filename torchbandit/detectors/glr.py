@@ -108,5 +108,5 @@ class GLR(Stateful):
         return where_needed(possible, exceeded, torch.zeros_like(possible))
 
 
-def _delta(problem: Problem) -> float:
-    return float(problem.require_horizon("The change detector, unless it has a delta,") ** -0.5)
+def _delta(problem: Problem) -> Tensor:
+    return problem.run_horizon("The change detector, unless it has a delta,") ** -0.5

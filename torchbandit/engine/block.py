@@ -67,7 +67,7 @@ class Block(nn.Module):
         self.register_buffer("step", torch.tensor(0, device=setup.device))
         self.register_buffer("row_steps", torch.tensor(setup.row_steps, device=setup.device))
 
-        problem = setup.env.describe(layout.size, setup.steps, setup.device)
+        problem = setup.env.describe(layout.size, setup.steps, setup.device).for_runs(runs)
         for module in filter(None, (self.env, self.policy, self.metrics, self.answers)):
             module.reset(problem)
             if "problem" not in vars(module):

@@ -89,5 +89,5 @@ class Totals(Stateful):
         self.sum += torch.where(weight != 0, weight * estimates, 0.0)
 
 
-def _horizon(problem: Problem) -> float:
-    return problem.horizon or 0
+def _horizon(problem: Problem) -> Tensor | float:
+    return problem.run_horizon("It") if problem.horizon else 0

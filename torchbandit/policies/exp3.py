@@ -44,7 +44,7 @@ class Exp3(AdversarialPolicy):
 
     def forward(self, observation: Observation) -> choices.Choice:
         gamma = self._gamma(observation)
-        weights = choices.Softmax(self.gains() * (gamma / self.problem.arms))
+        weights = choices.Softmax(self.gains() * (gamma / self.problem.run_arms(observation)))
         return self.exploring(weights, gamma, observation)
 
     def update(self, feedback: Feedback) -> None:
@@ -53,9 +53,10 @@ class Exp3(AdversarialPolicy):
     def _gamma(self, observation: Observation) -> Tensor:
         if self.gamma is not None:
             return self.gamma
-        arms, anytime = self.problem.arms, self.anytime or self.problem.horizon is None
+        arms = self.problem.run_arms(observation)
+        anytime = self.anytime or self.problem.horizon is None
         steps = observation.step.double() if anytime else self.horizon
-        return (arms * math.log(arms) / (math.e - 1) / steps).sqrt().clamp(max=1)
+        return (arms * _log(arms) / (math.e - 1) / steps).sqrt().clamp(max=1)
 
 
 class Exp3S(AdversarialPolicy):
@@ -98,28 +99,29 @@ class Exp3S(AdversarialPolicy):
     def reset(self, problem: Problem) -> None:
         super().reset(problem)
         if self.gamma is None or self.alpha is None:
-            problem.require_horizon("Unless it is given both gamma and alpha, Exp3S")
+            problem.run_horizon("Unless it is given both gamma and alpha, Exp3S")
 
     def forward(self, observation: Observation) -> choices.Choice:
-        return self.exploring(choices.Categorical(self.weights), self._gamma(), observation)
+        gamma = self._gamma(self.problem.run_arms(observation))
+        return self.exploring(choices.Categorical(self.weights), gamma, observation)
 
     def update(self, feedback: Feedback) -> None:
-        arms, reward, weight = self.problem.arms, self.reward(feedback), feedback.weight
+        arms = self.problem.run_arms(feedback.observation)
+        reward, weight = self.reward(feedback), feedback.weight
         gains = self.weighted(reward, feedback)
         if (available := feedback.observation.available) is not None:
             gains = gains.where(available, reward)  # An absent arm keeps pace with the learner.
-        growth = (gains * (weight * self._gamma() / arms)).clamp(max=MAX_EXPONENT).exp()
+        growth = (gains * (weight * self._gamma(arms) / arms)).clamp(max=MAX_EXPONENT).exp()
         alpha = 1 / self.horizon if self.alpha is None else self.alpha
-        share = weight * alpha * (math.e / arms) * self.weights.sum(-1, keepdim=True)
+        share = weight * alpha * (math.e / self.problem.arms) * self.weights.sum(-1, keepdim=True)
         # Scaled to sum to 1, weights cannot overflow, and the share keeps them from underflowing.
         weights = self.weights * growth + share
         weights = weights * weights.sum(-1, keepdim=True).reciprocal()
         self.weights = weights.where(weight != 0, self.weights)
 
-    def _gamma(self) -> Tensor:
+    def _gamma(self, arms: Tensor | int) -> Tensor:
         if self.gamma is not None:
             return self.gamma
-        arms = self.problem.arms
         hardness = (self.changes + 1) * (arms * self.horizon).log() + math.e
         return (arms * hardness / ((math.e - 1) * self.horizon)).sqrt().clamp(max=1)
 
@@ -164,15 +166,20 @@ class Exp3IX(AdversarialPolicy):
     def _lr(self, observation: Observation) -> Tensor:
         if self.lr is not None:
             return self.lr
-        arms, anytime = self.problem.arms, self.anytime or self.problem.horizon is None
+        arms = self.problem.run_arms(observation)
+        anytime = self.anytime or self.problem.horizon is None
         steps = observation.step.double() if anytime else self.horizon / 2
-        return (math.log(arms) / arms / steps).sqrt()
+        return (_log(arms) / arms / steps).sqrt()
 
 
 def _anytime(anytime: bool, name: str, rate: PerRun | None) -> bool:
     if one_of("anytime", anytime, (False, True)) and rate is not None:
         raise InputError(f"anytime chooses {name} anew at each step. Give one of the two.")
     return bool(anytime)
+
+
+def _log(arms: Tensor | int) -> Tensor | float:
+    return arms.log() if isinstance(arms, Tensor) else math.log(arms)
 
 
 def _equal_shares(problem: Problem) -> float:

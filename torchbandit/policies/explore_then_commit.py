@@ -1,7 +1,5 @@
 """Explore, then commit."""
 
-import math
-
 import torch
 
 from torchbandit.core import choices
@@ -54,6 +52,6 @@ class ExploreThenCommit(Policy):
         self.verdict = self.model.mean(feedback.observation).where(explored, self.verdict)
 
 
-def _pulls(problem: Problem) -> float:
-    steps = problem.require_horizon("Explore-then-commit, unless it is given its pulls,")
-    return math.ceil((steps / problem.arms) ** (2 / 3))
+def _pulls(problem: Problem) -> torch.Tensor:
+    steps = problem.run_horizon("Explore-then-commit, unless it is given its pulls,")
+    return ((steps / problem.run_arms()) ** (2 / 3)).ceil()

@@ -54,7 +54,8 @@ class MOSS(Policy):
     def forward(self, observation: Observation) -> choices.Choice:
         steps = self.model.elapsed(observation) if self.anytime else self.horizon
         pulls, sigma = self.model.pulls(observation), self.divergence.sigma
-        shortfall = ((steps / self.problem.arms).float() / pulls.float()).clamp(min=1, max=1e38)
+        arms = self.problem.run_arms(observation)
+        shortfall = ((steps / arms).float() / pulls.float()).clamp(min=1, max=1e38)
         width = (arithmetic.log(shortfall) / pulls.float()).sqrt()
         scale = self.c * (self.problem.span if sigma is None else 2 * sigma)
         bound = self.model.mean(observation) + scale * width.double()
@@ -71,5 +72,5 @@ def moss_anytime(
     return MOSS(c, None, True, noise, model, ties)
 
 
-def _steps(problem: Problem) -> float:
-    return problem.require_horizon("MOSS, unless it has anytime=true,")
+def _steps(problem: Problem) -> torch.Tensor:
+    return problem.run_horizon("MOSS, unless it has anytime=true,")

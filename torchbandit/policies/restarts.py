@@ -142,9 +142,9 @@ class Mixture(choices.Choice):
         return self._from_estimate(random)
 
 
-def _rate(problem: Problem) -> float:
-    steps = problem.require_horizon("A policy with restarts")
-    return float(problem.arms * np.log(steps) / steps)
+def _rate(problem: Problem) -> Tensor:
+    steps = problem.run_horizon("A policy with restarts")
+    return problem.run_arms() * steps.log() / steps
 
 
 def _out_of_reach(module: nn.Module, path: str) -> Iterator[str]:

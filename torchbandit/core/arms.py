@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchbandit.core.host import where_needed
+from torchbandit.core.host import readable, where_needed
 
 FEW_ARMS = 128
 GROUP = 32
@@ -51,14 +51,29 @@ def put(values: Tensor, arm: Tensor, new: Tensor) -> None:
     values.scatter_(-1, arm, new.to(values.dtype).expand_as(arm))
 
 
-def take_part(values: Tensor, arm: Tensor) -> Tensor:
-    """Return all that each run holds for its `arm`: `(runs, arms, ...)` to `(runs, ...)`."""
-    return values[torch.arange(len(values), device=arm.device), arm[:, 0]]
+def take_part(values: Tensor, arm: Tensor, axis: int = 1) -> Tensor:
+    """Return all that each run holds for its `arm`: `values` without the `axis` of the arms."""
+    if not readable(arm):
+        return values.gather(axis, _along(values, arm, axis)).squeeze(axis)
+    return values[_part(values, arm, axis)]
 
 
-def put_part(values: Tensor, arm: Tensor, new: Tensor) -> None:
+def put_part(values: Tensor, arm: Tensor, new: Tensor, axis: int = 1) -> None:
     """Set all that each run holds for its `arm` to `new`, `(runs, ...)`, in place."""
-    values[torch.arange(len(values), device=arm.device), arm[:, 0]] = new
+    if readable(arm):
+        values[_part(values, arm, axis)] = new
+    else:
+        values.scatter_(axis, _along(values, arm, axis), new.unsqueeze(axis))
+
+
+def _part(values: Tensor, arm: Tensor, axis: int) -> tuple[Tensor | slice, ...]:
+    """Eager steps on the CPU index several times faster than they gather."""
+    return torch.arange(values.shape[0]), *[slice(None)] * (axis - 1), arm.view(-1)
+
+
+def _along(values: Tensor, arm: Tensor, axis: int) -> Tensor:
+    shape = [1 if place == axis else size for place, size in enumerate(values.shape)]
+    return arm.reshape(-1, *[1] * (values.ndim - 1)).expand(shape)
 
 
 def pick(weights: Tensor, uniform: Tensor) -> Tensor:

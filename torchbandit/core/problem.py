@@ -86,6 +86,8 @@ class Problem:
     def check_rewards(self, feedback: Feedback) -> None:
         """Refuse a reward outside the `bounds`, if it is `readable`. The engine checks all."""
         if self.rewards != "real" and readable(reward := feedback.reward):
+            if reward.clamp(*self.bounds).equal(reward):
+                return
             wrong = ~self.within_bounds(reward) & (feedback.weight != 0)
             if wrong.any():
                 raise InputError(

@@ -4,9 +4,14 @@ import torch
 from torch import Tensor
 
 from torchbandit.core.arms import take_part
+from torchbandit.core.errors import InputError
+from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
 from torchbandit.core.stateful import Stateful
 from torchbandit.models.linear.ridge import ArmRidge, SharedRidge
+
+# The numbers that one run may hold: 1 GiB.
+MAX_ENTRIES = 2**27
 
 
 class Hybrid(Stateful):
@@ -16,8 +21,8 @@ class Hybrid(Stateful):
     on what it leaves of z (Frisch and Waugh, 1933). This is exactly the joint regression, yet a row
     touches only β and the arm that was pulled.
 
-    x is `(..., runs, own)` and z is `(..., runs, arms, shared)`. That of an absent term is ignored.
-    Whatever learns returns what it adds to the loss, `(runs, 1)`.
+    x is `(..., runs, 1, own)` and z is `(..., runs, arms, shared)`. An absent term ignores its
+    own. Whatever learns returns what it adds to the loss, `(runs, 1)`.
 
     Args:
         own, shared: The lengths of θ_a and β.
@@ -28,21 +33,32 @@ class Hybrid(Stateful):
         self.own = ArmRidge(own, targets=shared + 1) if own else None
         self.shared = SharedRidge(shared) if shared else None
 
+    def reset(self, problem: Problem) -> None:
+        own, shared = (0 if part is None else part.size for part in (self.own, self.shared))
+        entries = (problem.arms * own + shared) * (shared + 1) + problem.arms * own * own
+        if entries > MAX_ENTRIES:
+            raise InputError(
+                f"A linear model of {problem.arms:,} arms with {own + shared:,} weights would take "
+                f"{entries * 8 / 2**30:,.1f} GiB in each run, and the limit is 1 GiB. Use fewer "
+                "features: a column of ids or free text becomes one for each of its values."
+            )
+        super().reset(problem)
+
     def mean(self, x: Tensor, z: Tensor) -> Tensor:
         """Return each arm's prediction, `(..., runs, arms)`."""
         own = z.new_zeros(1) if self.own is None else self.own.predict(x)
         if self.shared is None:
-            return own[..., 0]
-        return own[..., -1] + self.shared.predict(self._rest(z, own))[..., 0]
+            return own.squeeze(-1)
+        return own[..., -1] + self.shared.predict(self._rest(z, own)).squeeze(-1)
 
     def moments(self, x: Tensor, z: Tensor, arm: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the predictions, and their variances for a noise of 1; or only those of `arm`."""
         own, variance = self._own_moments(x, z, arm)
         if self.shared is None:
-            return own[..., 0], variance
+            return own.squeeze(-1), variance
         z = z if arm is None else take_part(z, arm).unsqueeze(1)
-        shared, spread = self.shared.posterior(self._rest(z, own))
-        return own[..., -1] + shared[..., 0], variance + (spread * spread).sum(-1)
+        shared, more = self.shared.posterior(self._rest(z, own))
+        return own[..., -1] + shared.squeeze(-1), variance + more
 
     def draw(self, x: Tensor, z: Tensor, noise: Tensor | float, random: Random) -> Tensor:
         """Return each arm's prediction with weights from the posterior, `(..., runs, arms)`."""
@@ -56,21 +72,17 @@ class Hybrid(Stateful):
         return score + self.shared.draw(self._rest(z, own), noise * random.normal(self.shared.size))
 
     def add(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        """Learn that each run's `arm` had the `target`, `(runs, 1)`."""
-        row = target if self.shared is None else torch.cat([take_part(z, arm), target], -1)
-        root = weight.sqrt()
-        row = row * root if self.own is None else self.own.add(arm, x * root, row * root)
-        residual = row if self.shared is None else self.shared.add(row)
-        return residual * residual
-
-    def add_many(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        """Do as `add` for decisions on a leading axis."""
-        rows, root = target, weight.sqrt()
+        """Learn that `arm` had the `target`: `(runs, 1)`, or `(decisions, runs, 1)`."""
+        own, rows, root = self.own, target.unsqueeze(-1), weight.sqrt().unsqueeze(-1)
         if self.shared is not None:
-            rows = torch.cat([z.take_along_dim(arm[..., None], -2)[..., 0, :], target], -1)
-        if self.own is None:
-            return self._pass_on((rows * root).transpose(0, 1))
-        return self._pass_on(self.own.add_many(arm, x * root, rows * root))
+            index = arm.unsqueeze(-1).expand(*arm.shape, z.shape[-1])
+            rows = torch.cat([z.gather(-2, index), rows], -1)
+        rows = rows * root
+        if own is not None:
+            rows = (own.add if arm.ndim == 2 else own.add_many)(arm, x * root, rows)
+        elif arm.ndim == 3:
+            rows = rows.squeeze(-2).transpose(0, 1)
+        return self._pass_on(rows)
 
     def fade(self, discount: Tensor) -> Tensor:
         """Multiply the weight of all rows so far by `discount`, `(runs, 1)`."""
@@ -82,10 +94,8 @@ class Hybrid(Stateful):
     def _own_moments(
         self, x: Tensor, z: Tensor, arm: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        if self.own is None:
-            return z.new_zeros(1), z.new_zeros(1)
-        own, spread = self.own.posterior(x) if arm is None else self.own.posterior_of(arm, x)
-        return own, (spread * spread).sum(-1)
+        own = self.own
+        return (z.new_zeros(1), z.new_zeros(1)) if own is None else own.posterior(x, arm)
 
     def _rest(self, z: Tensor, own: Tensor) -> Tensor:
         """Return what each arm's `own` predictions leave of z."""
@@ -93,4 +103,5 @@ class Hybrid(Stateful):
 
     def _pass_on(self, rows: Tensor) -> Tensor:
         """Give β the rows that the arms leave, `(runs, rows, shared + 1)`, and return the loss."""
-        return (rows if self.shared is None else self.shared.add_many(rows)).square().sum(1)
+        residuals = rows if self.shared is None else self.shared.add(rows)
+        return (residuals * residuals).sum(1)

@@ -1,6 +1,7 @@
 """Rewards as a linear function of features."""
 
-import torch
+from typing import cast
+
 from torch import Tensor
 
 from torchbandit.core.declarations import PerRun, hyperparameter
@@ -10,9 +11,6 @@ from torchbandit.core.random import Random
 from torchbandit.models.linear.regression import Prior, Regression, Weights
 from torchbandit.models.linear.rewards import Rewards
 
-# The share of xᵀA⁻¹x that a default draw has. Contexts that vary explore much by themselves.
-TEMPERED = 0.1
-LEVEL = 0.9
 # No batch makes earlier rows count less than this, so that the factor stays finite.
 FORGOTTEN = 1e-100
 
@@ -24,6 +22,7 @@ class Linear(Regression):
 
     A draw is normal, with that mean and width. With a `ridge`, this is all there is to it:
 
+    >>> import torch
     >>> import torchbandit as tb
     >>> model = Linear(ridge=1, intercept=False)
     >>> model.reset(tb.Problem(runs=1, arms=2, features=1))
@@ -69,64 +68,40 @@ class Linear(Regression):
 
     def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
         mean, variance = self._fit.moments(*self._design(observation))
-        if self._rewards is not None:
-            level = variance if self._shared else self._rewards.level()
-            variance = torch.addcmul(variance, level, self.elapsed(observation).log()) * 0.5
-        return self._reward(mean), variance.sqrt() * self._noise()
+        return self._reward(mean), self._bound(observation, variance) * self._noise()
 
     def draw(self, observation: Observation, random: Random) -> Tensor:
-        x, z = self._design(observation)
-        if self._shared or self._rewards is None:
-            return self._reward(self._fit.draw(x, z, self._noise(), random))
-        mean, variance = self._fit.moments(x, z)
-        deviation = (TEMPERED * variance + LEVEL * self._rewards.level()).sqrt() * self._noise()
-        return self._reward(torch.addcmul(mean, deviation, random.normal(self.problem.arms)))
-
-    def elapsed(self, observation: Observation) -> Tensor:
-        if self._rewards is None:
-            return super().elapsed(observation)
-        return self._rewards.sums[:, :1] + 1
+        return self._reward(self._draw(observation, self._noise(), random))
 
     def update(self, feedback: Feedback) -> None:
-        self.problem.check_rewards(feedback)
-        weight = feedback.weight.to(feedback.reward).expand_as(feedback.arm)
-        counts = weight > 0
-        if self.discount is not None:
-            self._fade(self.discount.where(counts, 1))
-        x, z = self._design(feedback.observation, counts)
-        if self._rewards is None:
-            self._fit.add(feedback.arm, x, z, feedback.reward, weight)
-            return
-        target = self._rewards.target(feedback.reward, counts)
-        loss = self._fit.add(feedback.arm, x, z, target, weight)
-        self._rewards.add(feedback.arm, target, weight, loss)
+        self._learn(feedback, feedback.weight.to(feedback.reward).expand_as(feedback.arm))
 
     def update_many(self, feedback: Feedback) -> None:
-        self.problem.check_rewards(feedback)
-        weight, reward = feedback.weights(), feedback.reward.expand_as(feedback.arm)
-        if not len(weight):
-            return
-        counts = weight > 0
-        if self.discount is not None:
-            since = counts.sum(0) - counts.cumsum(0)
-            weight = weight * self.discount**since
-            self._fade((self.discount ** counts.sum(0)).clamp(min=FORGOTTEN))
-        x, z = self._design(feedback.observation, counts)
-        if self._rewards is None:
-            self._fit.add_many(feedback.arm, x, z, reward, weight)
-            return
-        self._rewards.target(reward.gather(0, counts.byte().argmax(0)[None])[0], counts.any(0))
-        target = reward - self._rewards.origin
-        loss = self._fit.add_many(feedback.arm, x, z, target, weight)
-        self._rewards.add(feedback.arm, target, weight, loss)
+        if len(weight := feedback.weights()):
+            self._learn(feedback, weight)
 
-    def _fade(self, discount: Tensor) -> None:
-        loss = self._fit.fade(discount)
-        if self._rewards is not None:
-            self._rewards.fade(discount, loss)
+    def _learn(self, feedback: Feedback, weight: Tensor) -> None:
+        """Learn from one decision of each run, or from several."""
+        self.problem.check_rewards(feedback)
+        counts, rewards = weight > 0, self._rewards
+        x, z = self._design(feedback.observation, counts)
+        target = feedback.reward.expand_as(weight)
+        target = target if rewards is None else rewards.target(target, counts)
+        if self.discount is not None:
+            discount = self.discount.where(counts, 1)
+            if weight.ndim == 3:
+                weight = weight * self.discount ** (counts.sum(0) - counts.cumsum(0))
+                discount = discount.prod(0).clamp(min=FORGOTTEN)
+            loss = self._fade(discount)
+            if rewards is not None:
+                rewards.fade(discount, loss)
+        loss = self._add(feedback.arm, x, z, target, weight)
+        if rewards is not None:
+            rewards.add(target, weight, loss)
 
     def _reward(self, target: Tensor) -> Tensor:
-        return target if self._rewards is None else target + self._rewards.origin
+        rewards = self._rewards
+        return target if rewards is None else target + rewards.origin.value
 
     def _noise(self) -> Tensor:
-        return self._rewards.noise() if self.noise is None else self.noise
+        return cast(Rewards, self._rewards).noise() if self.noise is None else self.noise

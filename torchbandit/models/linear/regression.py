@@ -7,15 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchbandit.core.declarations import PerRun, hyperparameter
+from torchbandit.core.declarations import PerRun, hyperparameter, state
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.core.messages import Observation
 from torchbandit.core.model import Model
 from torchbandit.core.problem import Problem
+from torchbandit.core.random import Random
 from torchbandit.models.linear.hybrid import Hybrid
 from torchbandit.models.linear.units import Units
 
 Weights = Literal["auto", "per_arm", "shared", "both"]
+
+# The shares of v and of 1 / N in the variance of a draw, where no ridge is given.
+DRAW_SHARES = 0.15, 0.5
 
 
 class Prior(NamedTuple):
@@ -33,6 +37,14 @@ class Prior(NamedTuple):
 class Regression(Model):
     """Arm a has the score x·θ_a + z_a·β, with a normal posterior over θ_a and β.
 
+    Given a ridge, bounds and draws use the score's posterior variance v as it is. Without one,
+    they explore less along the features, which contexts that vary mostly do by themselves, and
+    more in an arm's level, which only pulling that arm can show. For its N rewards:
+
+                       a bound                a draw
+        per arm        (v + ln t / N) / 2     0.15 v + 0.5 / N
+        with β         (v + v ln t) / 2       v
+
     The arguments are those of `Linear`.
     """
 
@@ -46,6 +58,8 @@ class Regression(Model):
         self.intercept = bool(one_of("intercept", intercept, (False, True)))
         self.discount = None if discount is None else hyperparameter(discount, low=1e-3, high=1)
         self.weights = one_of("weights", weights, get_args(Weights))
+        if ridge is None:
+            self.count = state(0.0, "runs", "arms")
 
     @property
     def compiles(self) -> bool:  # type: ignore[override]
@@ -65,6 +79,45 @@ class Regression(Model):
 
     def breadth(self, arms: int) -> int:
         return self._own + self._shared + 1 if "problem" in vars(self) else 1
+
+    def elapsed(self, observation: Observation) -> Tensor:
+        step = super().elapsed(observation)
+        return step if self.discount is None else step.minimum(1 / (1 - self.discount))
+
+    def _bound(self, observation: Observation, variance: Tensor) -> Tensor:
+        """Return how far a bound lies above the score, for a noise of 1."""
+        if self.ridge is not None:
+            return variance.sqrt()
+        level = variance if self._shared else self._level()
+        return (torch.addcmul(variance, level, self.elapsed(observation).log()) * 0.5).sqrt()
+
+    def _draw(self, observation: Observation, noise: Tensor | float, random: Random) -> Tensor:
+        """Return a draw of each arm's score."""
+        x, z = self._design(observation)
+        if self.ridge is not None or self._shared:
+            return self._fit.draw(x, z, noise, random)
+        score, variance = self._fit.moments(x, z)
+        variance = (variance * DRAW_SHARES[0]).add(self._level(), alpha=DRAW_SHARES[1])
+        return torch.addcmul(score, variance.sqrt() * noise, random.normal(self.problem.arms))
+
+    def _level(self) -> Tensor:
+        """Return about 1 / N: the variance that an arm's score would have without features."""
+        return (self.count + 1 / self.prior.intercept).reciprocal()
+
+    def _add(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        """Learn from one decision or several, and return what that adds to the loss."""
+        loss = self._fit.add(arm, x, z, target, weight)
+        if self.ridge is None:
+            if arm.ndim == 3:
+                arm, weight = arm[..., 0].T, weight[..., 0].T
+            self.count.scatter_add_(1, arm, weight)
+        return loss
+
+    def _fade(self, discount: Tensor) -> Tensor:
+        """Multiply the weight of all rewards by `discount`, and return the ridge's new loss."""
+        if self.ridge is None:
+            self.count.mul_(discount)
+        return self._fit.fade(discount)
 
     def _sizes(self, problem: Problem) -> tuple[int, int]:
         """Return how many weights each arm has, and how many all share."""
@@ -95,7 +148,7 @@ class Regression(Model):
                 x = x.new_empty(problem.runs, 0, dtype=torch.float64)
             # Beside a shared intercept, that of an arm has to be earned like any other weight.
             variance = self.prior.features / 2 if self._shared else self.prior.intercept
-            x = self._columns(x.unsqueeze(-2), self._units, counts, variance).squeeze(-2)
+            x = self._columns(x.unsqueeze(-2), self._units, counts, variance)
         if self._shared:
             shape = problem.runs, problem.arms, problem.arm_features
             z = _given(observation.arm_context, "arm_context", *shape)
@@ -108,8 +161,7 @@ class Regression(Model):
         """Return the rows x behind an intercept, on a scale that makes the ridge 1."""
         if counts is not None and counts.ndim == 3:
             x = x.expand(len(counts), *x.shape[-3:])
-            x = x if units is None else units.learn_many(x, counts)
-        elif units is not None:
+        if units is not None:
             x = units.measure(x) if counts is None else units.learn(x, counts)
         if self.ridge is None:
             return pad(x, (1, 0), value=math.sqrt(variance)) if self.intercept else x

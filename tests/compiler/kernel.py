@@ -10,7 +10,7 @@ from torchbandit.engine.compiler.graph import step_graph
 from torchbandit.engine.compiler.lanes import Lanes, llvm_type
 from torchbandit.engine.compiler.recorder import record
 from torchbandit.engine.compiler.rewrites import REWRITES
-from torchbandit.engine.compiler.walk import Walk
+from torchbandit.engine.compiler.tiles.walk import Walk
 
 RUNS = 16
 INDEX = ir.IntType(64)

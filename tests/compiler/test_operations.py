@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from tests.compiler.kernel import RUNS, Kernel
-from torchbandit.engine.compiler.lanes import UnsupportedError
+from torchbandit.engine.compiler.program import UnsupportedError
 
 BOOL, INT, LONG, FLOAT, DOUBLE = torch.bool, torch.int32, torch.int64, torch.float32, torch.float64
 FINITE = [0.0, -0.0, 1.0, -1.0, 0.1, 0.5, -0.5, 1.5, 2.5, -2.5, 3.0, -7.0, 1e-10, 20.25, -60.0]

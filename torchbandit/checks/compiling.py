@@ -7,7 +7,7 @@ from torchbandit.checks.rules import BrokenError, SkippedError, rule
 from torchbandit.checks.subject import Subject
 from torchbandit.core.errors import CompileError
 from torchbandit.engine.block import Block
-from torchbandit.engine.compiler.compile import GENERAL_PAYS_SECONDS, Compiler
+from torchbandit.engine.compiler.compile import Compiler
 from torchbandit.engine.loop import Loop
 from torchbandit.engine.setup import Layout
 
@@ -39,18 +39,12 @@ def _loop(subject: Subject) -> Loop:
     if subject.compile is False:
         raise SkippedError("As asked.")
     setup = subject.long_setup()
-    # Against this much eager time, unrolling pays and the slow compiler does not.
-    seconds = math.inf if subject.compile is True else GENERAL_PAYS_SECONDS / 2
     try:
-        compiler = Compiler(setup, Layout(setup.runs), threads=1)
-        loop = compiler.cached() or compiler.build(lambda: seconds)
+        compiler = Compiler(setup, Layout(setup.runs))
+        loop = compiler.cached() or compiler.build(lambda: math.inf)
     except CompileError as error:
         disagrees = "differs between eager and compiled" in str(error)
         verdict = BrokenError if disagrees or subject.compile is True else SkippedError
         raise verdict(f"It runs only eagerly: {error}.") from None
-    if loop is None:
-        raise SkippedError(
-            "Its step cannot be unrolled, and the general compiler takes about half a minute. "
-            "Give compile=True to wait for that."
-        )
+    assert loop is not None
     return loop

@@ -12,6 +12,8 @@ import torch
 from torchbandit.core.errors import CompileError
 from torchbandit.engine.compiler.program import Program
 
+DIGITS = 32
+
 
 def folder() -> Path:
     """Return the cache folder. Its files are run, so nobody else may be able to write there."""
@@ -34,26 +36,27 @@ def key(program: Program) -> str:
     return _digest(f"{_toolchain()} {torch.get_default_dtype()} {program!r}".encode())
 
 
-def store(library: Path, stem: Path, suffix: str) -> None:
-    """Move a new `library` to `stem` in the folder, under a name that vouches for its bytes."""
-    library.replace(f"{stem}-{_digest(library.read_bytes())}{suffix}")
+def store(name: str, code: bytes) -> None:
+    """Keep `code`, behind a digest that vouches for its bytes."""
+    with contextlib.suppress(OSError):  # A full disk costs only the next job's time.
+        (folder() / name).write_bytes(_digest(code).encode() + code)
 
 
-def find(stem: Path, suffix: str) -> Path | None:
-    """Return the library that was stored at `stem`, if it is there and intact.
+def find(name: str) -> bytes | None:
+    """Return the code that was stored as `name`, if it is there and intact.
 
-    Loading a truncated library raises no error: it ends the process.
+    Running damaged code raises no error: it ends the process.
     """
-    for path in stem.parent.glob(f"{stem.name}-*{suffix}"):
-        with contextlib.suppress(OSError):
-            if path.name.endswith(_digest(path.read_bytes()) + suffix):
-                return path
-            path.unlink()
-    return None
+    try:
+        content = (folder() / name).read_bytes()
+    except OSError:
+        return None
+    digest, code = content[:DIGITS], content[DIGITS:]
+    return code if digest == _digest(code).encode() else None
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+    return hashlib.sha256(content).hexdigest()[:DIGITS]
 
 
 @functools.cache
@@ -62,7 +65,7 @@ def _toolchain() -> str:
 
     here = Path(__file__).parent
     used = (here.parent / "metrics.py", here.parents[1] / "core" / "arithmetic.py")
-    sources = [path.read_bytes() for path in (*sorted(here.glob("*.py")), *used)]
+    sources = [path.read_bytes() for path in (*sorted(here.rglob("*.py")), *used)]
     # Code for one processor can crash on another, as in a home folder that a cluster shares.
     processor = binding.get_host_cpu_features().flatten(), torch.backends.cpu.get_cpu_capability()
     return f"{_digest(b''.join(sources))} {torch.__version__} {processor}"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, in_pairs, is_vector
+from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, in_pairs
 
 
 @dataclass
@@ -53,15 +53,23 @@ def count(build: ir.IRBuilder, times: Cell) -> Iterator[Cell]:
         own.again = build.icmp_signed("<", own.values["number"], times)
 
 
+def variable(build: ir.IRBuilder, value: Cell) -> Cell:
+    """Return the address of a new variable that holds `value`. LLVM keeps it in a register."""
+    entry, block = build.function.entry_basic_block, build.block
+    build.position_at_start(entry)
+    address = build.alloca(value.type)
+    address.type = ir.PointerType()  # llvmlite would hold it to one type of content
+    build.position_at_end(block)
+    build.store(value, address)
+    return address
+
+
 def only_if_any(
     lanes: Lanes, conditions: Sequence[Cell], compute: Callable[[], Sequence[Cell]]
 ) -> list[Cell]:
     """Write a branch to `compute`, taken if a condition holds in any lane. Else it gives zeros."""
     build = lanes.builder
-    anywhere = in_pairs(functools.partial(lanes.apply, "logical_or"), conditions)
-    if is_vector(anywhere):
-        bits = build.bitcast(anywhere, ir.IntType(lanes.width))
-        anywhere = build.icmp_unsigned("!=", bits, bits.type(0))
+    anywhere = lanes.anywhere(in_pairs(functools.partial(lanes.apply, "logical_or"), conditions))
     failed, skipped = lanes.spread(lanes.failed), build.block
     with build.if_then(anywhere, likely=False):
         cells = [*compute(), lanes.spread(lanes.failed)]

@@ -12,6 +12,13 @@ from torchbandit.engine.compiler.program import Program
 
 aten = torch.ops.aten
 
+VIEWS = {
+    "alias", "detach", "diagonal", "expand", "permute", "select", "slice", "squeeze", "unsqueeze",
+    "view",
+}  # fmt: skip
+SCATTERS = {"scatter", "scatter_add"}
+FOLDS = {"sum": "add", "prod": "mul", "amax": "maximum", "amin": "minimum", "any": "maximum"}
+
 
 def step_graph(program: Program, rewrites: dict[Any, Callable[..., Any]]) -> fx.GraphModule:
     """Return `program` as core ATen operations that change nothing in place, after `rewrites`."""
@@ -28,9 +35,32 @@ def step_graph(program: Program, rewrites: dict[Any, Callable[..., Any]]) -> fx.
         ),
     }
     module = traced(pure, inputs, simpler | rewrites)
-    for clone in module.graph.find_nodes(op="call_function", target=aten.clone.default):
-        clone.replace_all_uses_with(clone.args[0])
+    _merge_equals(module.graph)
     return tidied(module)
+
+
+def name_of(operation: Any) -> str:
+    """Return the name of an ATen operation, without its overload."""
+    if operation is aten.view.dtype:
+        return "reinterpret"
+    return str(getattr(getattr(operation, "overloadpacket", operation), "__name__", ""))
+
+
+def shape_of(node: Any) -> tuple[int, ...]:
+    """Return the shape of the tensor that `node` gives."""
+    return tuple(getattr(node.meta.get("val"), "shape", ()))
+
+
+def _merge_equals(graph: fx.Graph) -> None:
+    """Replace each node that is its own operand, or repeats an earlier call, by that."""
+    calls: dict[str, fx.Node] = {}
+    for node in (node for node in graph.nodes if node.op == "call_function"):
+        same: Any = calls.setdefault(repr((node.target, node.args, node.kwargs)), node)
+        name = name_of(node.target)
+        if name in ("alias", "clone", "detach", "expand", "slice", "view"):
+            same = node.args[0] if shape_of(node) == shape_of(node.args[0]) else same
+        if same is not node:
+            node.replace_all_uses_with(same)
 
 
 @functools.cache
@@ -46,6 +76,10 @@ def _index_within_rows(module: fx.GraphModule) -> None:
             size = values.meta["val"].shape[0]
             every_row = getattr(rows, "target", None) is aten.arange.default and rows.args == (
                 size,
+            )
+            # In a block of one run, row numbers that a module keeps can only be 0.
+            every_row |= (
+                size == 1 and getattr(rows, "op", "") == "placeholder" and shape_of(rows) == (1,)
             )
             if every_row and columns is not None and columns.meta["val"].shape == (size,):
                 node.target, node.args = _write if rest else _read, (values, columns, *rest)

@@ -13,6 +13,8 @@ from typing import Any
 import torch
 from llvmlite import ir
 
+from torchbandit.engine.compiler.program import UnsupportedError
+
 # One value for all runs, or a vector with a lane for each.
 Cell = Any
 
@@ -32,10 +34,6 @@ INTRINSICS = {
 }  # fmt: skip
 # From the C library, a lane at a time.
 FUNCTIONS = ("atan", "atanh", "erf", "erfc", "expm1", "fmod", "lgamma", "log1p", "tan", "tanh")
-
-
-class UnsupportedError(Exception):
-    """The step is not plain arithmetic on a few values per run."""
 
 
 class Lanes:
@@ -64,6 +62,74 @@ class Lanes:
         zero, vector = ir.IntType(32)(0), ir.VectorType(cell.type, self.width)
         first = self.builder.insert_element(vector(ir.Undefined), cell, zero)
         return self.builder.shuffle_vector(first, first, ir.VectorType(zero.type, self.width)(None))
+
+    def first(self, cell: Cell) -> Cell:
+        """Return the first lane."""
+        return self.builder.extract_element(cell, INDEX(0)) if is_vector(cell) else cell
+
+    def anywhere(self, condition: Cell) -> Cell:
+        """Return whether `condition` holds in any lane."""
+        if not is_vector(condition):
+            return condition
+        bits = self.builder.bitcast(condition, ir.IntType(condition.type.count))
+        return self.builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    def across(self, name: str, cell: Cell) -> Cell:
+        """Reduce the lanes of `cell` to one value with the operation `name`, by halves."""
+        if not is_vector(cell):
+            return cell
+        if dtype_of(cell) == torch.bool and name == "maximum":
+            return self.anywhere(cell)
+
+        def part(vector: Cell, start: int, size: int) -> Cell:
+            places = ir.VectorType(ir.IntType(32), size)(list(range(start, start + size)))
+            return self.builder.shuffle_vector(vector, vector, places)
+
+        lanes, width = cell.type.count, self.width
+        self.width = taken = 1 << (lanes.bit_length() - 1)
+        total = part(cell, 0, taken)
+        while self.width > 1:
+            self.width = half = self.width // 2
+            total = self.apply(name, part(total, 0, half), part(total, half, half))
+            if lanes & half:
+                total, taken = self.apply(name, total, part(cell, taken, half)), taken + half
+        self.width = width
+        return self.first(total)
+
+    def addresses(self, start: Cell, offsets: Cell, dtype: torch.dtype) -> Cell:
+        """Return an address for each lane: that of the entry so many `offsets` after `start`."""
+        distances = self.apply("mul", offsets, INDEX(dtype.itemsize))
+        numbers = self.apply("add", self.builder.ptrtoint(start, INDEX), distances)
+        return self.builder.inttoptr(numbers, ir.VectorType(ir.PointerType(), self.width))
+
+    def load(self, address: Cell, vector: bool, dtype: torch.dtype) -> Cell:
+        """Read one value or a `vector` of them from an address, or one from each of several."""
+        kind = ir.VectorType(stored_type(dtype), self.width) if vector else stored_type(dtype)
+        if is_vector(address):
+            name, everywhere = self._masked("gather", dtype)
+            alignment = ir.IntType(32)(dtype.itemsize)
+            cell = self.call(name, kind, address, alignment, everywhere, kind(ir.Undefined))
+        else:
+            cell = self.builder.load(address, typ=kind, align=dtype.itemsize)
+        return self.builder.icmp_signed("!=", cell, kind(None)) if dtype == torch.bool else cell
+
+    def store(self, address: Cell, vector: bool, cell: Cell) -> None:
+        """Write `cell` where `load` would read it."""
+        dtype, cell = dtype_of(cell), self.spread(cell) if vector else cell
+        if dtype == torch.bool:
+            byte = stored_type(dtype)
+            cell = self.builder.zext(cell, ir.VectorType(byte, self.width) if vector else byte)
+        if is_vector(address):
+            name, everywhere = self._masked("scatter", dtype)
+            alignment = ir.IntType(32)(dtype.itemsize)
+            self.call(name, ir.VoidType(), cell, address, alignment, everywhere)
+        else:
+            self.builder.store(cell, address, align=dtype.itemsize)
+
+    def _masked(self, name: str, dtype: torch.dtype) -> tuple[str, Cell]:
+        kind = f"{'f' if dtype.is_floating_point else 'i'}{8 * dtype.itemsize}"
+        everywhere = self.spread(self.constant(True, torch.bool))
+        return f"llvm.masked.{name}.v{self.width}{kind}.v{self.width}p0", everywhere
 
     def cast(self, cell: Cell, dtype: torch.dtype) -> Cell:
         source, build = dtype_of(cell), self.builder
@@ -245,6 +311,11 @@ def llvm_type(dtype: torch.dtype) -> ir.Type:
     if dtype not in TYPES:
         raise UnsupportedError(str(dtype))
     return TYPES[dtype]
+
+
+def stored_type(dtype: torch.dtype) -> ir.Type:
+    """Return the type of an entry in memory, where a truth value takes a byte."""
+    return ir.IntType(8) if dtype == torch.bool else llvm_type(dtype)
 
 
 def is_vector(cell: Cell) -> bool:

@@ -1,96 +1,145 @@
-"""Load compiled loops and call them. Both kinds release Python's lock, so threads run at once."""
+"""Load compiled loops, and hand them a block's tensors. A call releases Python's lock."""
 
 import ctypes
-import weakref
+import functools
+import itertools
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchbandit.core.errors import CompileError
+from torchbandit.engine.block import Block
+from torchbandit.engine.compiler.program import Input, Program
 from torchbandit.engine.metrics import SUMS
-from torchbandit.engine.setup import MAX_ROWS
 
 # The runs in a tile: one vector register of float32.
 WIDTH = 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+CACHE_LINE = 64
+
+_numbers = itertools.count()
 
 
-class VectorLibrary:
-    """A loop built by `vector`."""
+class Library(Protocol):
+    def __call__(self, block: Block, start: int, end: int, rows: int) -> np.ndarray:
+        """Step `block` from `start` to `end`, and return the moments of those `rows`."""
 
-    suffix = ".vector.so"
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._advance = ctypes.CDLL(str(path)).advance
-        self._advance.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int64] * 2
-        self._advance.restype = None
+class TileLibrary:
+    """A loop built by `tiles.kernel`."""
 
-    def __call__(self, inputs: Sequence[Tensor], groups: int, rows: range, end: int) -> np.ndarray:
-        """Step `inputs` in place until step `end`, and return the moments of `rows`."""
-        moments = np.empty((groups, len(rows), 3, len(SUMS)))
-        lanes = np.zeros((moments[0].size, WIDTH))
-        addresses = np.array([tensor.data_ptr() for tensor in inputs], np.uintp)
-        arrays = (array.ctypes.data for array in (moments, lanes, addresses))
-        self._advance(*arrays, len(lanes), end)
+    def __init__(self, program: Program, code: bytes) -> None:
+        self.program, self._linked = program, _link(code, "advance")
+        self._advance = _function(self._linked["advance"], pointers=3, numbers=2)
+
+    def __call__(self, block: Block, start: int, end: int, rows: int) -> np.ndarray:
+        inputs = as_recorded(self.program, block)
+        moments = np.empty((block.layout.groups, rows, 3, len(SUMS)))
+        lanes = _aligned(8 * moments[0].size * WIDTH)
+        arrays = moments, lanes, addresses(inputs)
+        self._advance(*(array.ctypes.data for array in arrays), moments[0].size, end)
         return moments
 
 
-class InductorLibrary:
-    """A loop built by `inductor`. Torch's own runner would hold Python's lock."""
+class NestLibrary:
+    """A loop built by `nests.kernel`, from the `program` of a block of one run."""
 
-    suffix = ".inductor.so"
+    def __init__(self, program: Program, code: bytes) -> None:
+        self.program, self._linked = program, _link(code, "advance", "workspace")
+        self._advance = _function(self._linked["advance"], pointers=4, numbers=4)
+        self._workspace = ctypes.CFUNCTYPE(ctypes.c_int64)(self._linked["workspace"])()
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._library = library = ctypes.CDLL(str(path))
-        self._model = ctypes.c_void_p()
-        create = library.AOTInductorModelContainerCreateWithDevice
-        _check(create(ctypes.byref(self._model), ctypes.c_size_t(threads), b"cpu", None))
-        weakref.finalize(self, library.AOTInductorModelContainerDelete, self._model)
-        self._outputs = ctypes.c_size_t()
-        _check(
-            library.AOTInductorModelContainerGetNumOutputs(self._model, ctypes.byref(self._outputs))
-        )
-
-    def __call__(self, inputs: Sequence[Tensor], groups: int, rows: range, end: int) -> np.ndarray:
-        """Step `inputs` in place until step `end`, and return the moments of `rows`."""
-        moments = torch.empty(MAX_ROWS, groups, 3, len(SUMS), dtype=torch.float64)
-        capsules = torch._C._aoti.unsafe_alloc_void_ptrs_from_tensors(
-            [moments, *inputs, torch.tensor(end)]
-        )
-        handles = (ctypes.c_void_p * len(capsules))(*(_open(capsule, None) for capsule in capsules))
-        results = (ctypes.c_void_p * self._outputs.value)()
-        run = self._library.AOTInductorModelContainerRun
-        _check(
-            run(
-                self._model,
-                handles,
-                ctypes.c_size_t(len(handles)),
-                results,
-                self._outputs,
-                None,
-                None,
-            )
-        )
-        moments, *carried = torch._C._aoti.alloc_tensors_by_stealing_from_void_ptrs(
-            [_wrap(handle, None, None) for handle in results]
-        )
-        for old, new in zip(inputs, carried, strict=False):
-            if new.data_ptr() != old.data_ptr():
-                old.detach().copy_(new)
-        return moments[rows.start : rows.stop].transpose(0, 1).numpy()
+    def __call__(self, block: Block, start: int, end: int, rows: int) -> np.ndarray:
+        layout, tensors, inputs, copied = block.layout, block.tensors(), [], []
+        for spec in self.program.inputs:
+            tensor = _found(spec, tensors)
+            parts = _by_run(spec, tensor, layout.size)
+            # Each run takes all its steps in turn, so it needs its own of what changes.
+            if parts.stride(0) == 0 and spec in self.program.carried:
+                parts = parts.contiguous()
+                copied.append((tensor.detach(), parts[0]))
+            inputs.append(parts)
+        strides = np.array([parts.stride(0) * parts.itemsize for parts in inputs], np.int64)
+        moments = np.zeros((layout.groups, rows, 3, len(SUMS)))
+        arrays = moments, _aligned(self._workspace), addresses(inputs), strides
+        sizes = layout.groups, layout.width, moments[0].size
+        self._advance(*(array.ctypes.data for array in arrays), *sizes, end)
+        for shared, first in copied:
+            shared.copy_(first)
+        return moments
 
 
-Library = VectorLibrary | InductorLibrary
+def as_recorded(program: Program, block: Block) -> list[Tensor]:
+    """Return the block's inputs to `program`, laid out exactly as its compiled code assumes."""
+    tensors, inputs = block.tensors(), []
+    for spec in program.inputs:
+        tensor = _found(spec, tensors)
+        if tensor.shape != spec.shape:
+            raise _differs(spec)
+        if tensor.stride() != spec.stride:
+            tensor.data = spec.empty(tensor.device).copy_(tensor.detach())
+        inputs.append(tensor.detach())
+    return inputs
 
-_open = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-_wrap = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
+
+def addresses(tensors: Sequence[Tensor]) -> np.ndarray:
+    return np.array([tensor.data_ptr() for tensor in tensors], np.int64)
 
 
-def _check(status: int) -> None:
-    if status:
-        raise RuntimeError("The compiled loop failed; its own message stands above.")
+def _by_run(spec: Input, tensor: Tensor, runs: int) -> Tensor:
+    """Return a view of `tensor` with the runs first, and each one's part contiguous."""
+    if tensor.shape == spec.shape:
+        if not tensor.is_contiguous():
+            tensor.data = tensor.detach().contiguous()
+        return tensor.detach().expand(runs, *spec.shape)
+    axes = [axis for axis, size in enumerate(spec.shape) if tensor.shape[axis] != size]
+    if len(axes) != 1 or (spec.shape[axes[0]], tensor.shape[axes[0]]) != (1, runs):
+        raise CompileError(f"{spec.name} has no single axis of runs")
+    parts = tensor.detach().movedim(axes[0], 0)
+    if not parts.is_contiguous():
+        parts = parts.contiguous()
+        tensor.data = parts.movedim(0, axes[0])
+    return parts
+
+
+def _found(spec: Input, tensors: dict[str, Tensor]) -> Tensor:
+    tensor = tensors.get(spec.name)
+    if tensor is None or (tensor.ndim, tensor.dtype) != (len(spec.shape), spec.dtype):
+        raise _differs(spec)
+    return tensor
+
+
+def _differs(spec: Input) -> CompileError:
+    return CompileError(f"{spec.name} differs between blocks of runs")
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Return `size` bytes of zeros that begin with a cache line."""
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :]
+
+
+def _function(address: int, pointers: int, numbers: int) -> Any:
+    arguments = [ctypes.c_void_p] * pointers + [ctypes.c_int64] * numbers
+    return ctypes.CFUNCTYPE(None, *arguments)(address)
+
+
+def _link(code: bytes, *names: str) -> Any:
+    """Return the addresses of `names` in object `code`, which stays loaded while they are held."""
+    from llvmlite import binding
+
+    library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name in names:
+        library.export_symbol(name)
+    return library.link(_linker(), f"loop{next(_numbers)}")
+
+
+@functools.cache
+def _linker() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.create_lljit_compiler()

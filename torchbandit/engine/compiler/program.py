@@ -4,12 +4,17 @@ The recording is both the compiler's input and the cache key, so an edited polic
 stale code. `make_fx` could record too, but importing it takes a second, which every job would pay.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+
+class UnsupportedError(Exception):
+    """The step holds something that a way of compiling cannot do. The message names it."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +74,35 @@ class Program:
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """Replay the step, without changing `inputs`."""
+        changed = len(self.carried)
+        copies = [value.clone() for value in inputs[:changed]]
+        return self.replay([*copies, *inputs[changed:]], self.literal_tensors())
+
+    def literal_tensors(self) -> list[Tensor]:
+        return [torch.tensor(x, dtype=dtype, device=self.device) for _, x, dtype in self.literals]
+
+    def replay(self, inputs: Sequence[Tensor], literals: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Take the step as it was recorded, and return the `outputs`. It may change `inputs`."""
         values = {spec.slot: value for spec, value in zip(self.inputs, inputs, strict=True)}
-        values |= {spec.slot: values[spec.slot].clone() for spec in self.carried}
-        for slot, literal, dtype in self.literals:
-            values[slot] = torch.tensor(literal, dtype=dtype, device=self.device)
-        for call in self.calls:
+        values |= {slot: x.clone() for (slot, *_), x in zip(self.literals, literals, strict=True)}
+        for call, finished in zip(self.calls, self._last_reads, strict=True):
             args, kwargs = replaced((call.args, call.kwargs), Slot, values.__getitem__)
             results = tensors_in(call.operation(*args, **kwargs))
             values.update(zip(call.results, results, strict=True))
+            for slot in finished:
+                del values[slot]
         return tuple(values[slot] for slot in self.outputs)
+
+    @functools.cached_property
+    def _last_reads(self) -> list[set[Slot]]:
+        """For each call, the tensors that nothing needs after it."""
+        needed, found = set(self.outputs), []
+        for call in reversed(self.calls):
+            read = set[Slot]()
+            replaced((call.args, call.kwargs), Slot, read.add)
+            found.append(read - needed)
+            needed |= read
+        return found[::-1]
 
 
 def tensors_in(value: Any) -> list[Tensor]:

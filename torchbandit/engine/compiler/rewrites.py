@@ -1,4 +1,4 @@
-"""Operations that `lanes` and `unroll` lack, in terms of those that they have."""
+"""Operations that the compilers lack, in terms of those that they have."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +10,9 @@ from torch import Tensor
 from torchbandit.core import arithmetic
 
 aten = torch.ops.aten
+
+# Sorting by counting takes the square of this in comparisons.
+MAX_SORTED = 256
 
 
 def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:  # noqa: A002
@@ -175,6 +178,51 @@ def _scaled(operation: Callable[..., Tensor]) -> Callable[..., Any]:
     return apply
 
 
+def _flip(x: Tensor, dims: list[int]) -> Tensor:
+    for dim in dims:
+        x = _index_select(x, dim, torch.arange(x.shape[dim] - 1, -1, -1, device=x.device))
+    return x
+
+
+def _repeat(x: Tensor, times: list[int]) -> Tensor:
+    shape = (1,) * (len(times) - x.ndim) + tuple(x.shape)
+    pairs = list(zip(times, shape, strict=True))
+    spread = x.reshape([n for size in shape for n in (1, size)])
+    return spread.expand([n for pair in pairs for n in pair]).reshape([a * b for a, b in pairs])
+
+
+def _pad(x: Tensor, widths: list[int], value: float = 0) -> Any:
+    if min(widths) < 0:
+        return NotImplemented
+    for dim, sides in enumerate(zip(widths[::2], widths[1::2], strict=True), 1):
+        shapes = ([*x.shape[:-dim], side, *x.shape[x.ndim - dim + 1 :]] for side in sides)
+        before, after = (x.new_full(shape, value) for shape in shapes)
+        x = torch.cat([part for part in (before, x, after) if part.shape[-dim]], -dim)
+    return x
+
+
+def _sort(x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    """Count the entries that go before each. Equal ones keep their order, and NaN is highest."""
+    if not x.ndim or x.shape[dim] > MAX_SORTED:
+        return NotImplemented
+    x = x.movedim(dim, -1)
+    own, other, place = x[..., None], x[..., None, :], torch.arange(x.shape[-1], device=x.device)
+    low, high = (own, other) if descending else (other, own)
+    lower = (low < high) | (high.isnan() & ~low.isnan())
+    equal = (own == other) | (own.isnan() & other.isnan())
+    rank = (lower | (equal & (place < place[:, None]))).sum(-1)
+    order = ((rank[..., None, :] == place[:, None]) * place).sum(-1)
+    return x.gather(-1, order).movedim(-1, dim), order.movedim(-1, dim)
+
+
+def _topk(x: Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any) -> Any:
+    both = _sort(x, dim, largest)
+    return both if both is NotImplemented else tuple(part.narrow(dim, 0, k) for part in both)
+
+
+# Unrolled code moves its cells for these at no cost. Loops need them as indexing and views.
+BY_INDEX: dict[Any, Callable[..., Any]] = {aten.flip.default: _flip, aten.repeat.default: _repeat}
+
 REWRITES: dict[Any, Callable[..., Any]] = {
     aten._log_softmax.default: _log_softmax,
     aten._softmax.default: _softmax,
@@ -186,6 +234,7 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.bmm.default: _matrix_product,
     aten.clamp.default: _clamp,
     aten.clamp.Tensor: _clamp,
+    aten.constant_pad_nd.default: _pad,
     aten.div.Scalar_mode: _divide,
     aten.div.Tensor_mode: _divide,
     aten.exp.default: _exp,
@@ -208,8 +257,11 @@ REWRITES: dict[Any, Callable[..., Any]] = {
     aten.remainder.Tensor: _remainder,
     aten.sigmoid.default: lambda x: 1 / (1 + (x * -1.0).exp()),
     aten.sign.default: lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
+    aten.sort.default: _sort,
+    aten.sort.stable: _sort,
     aten.split_with_sizes.default: _split,
     aten.sub.Scalar: _scaled(torch.sub),
     aten.sub.Tensor: _scaled(torch.sub),
+    aten.topk.default: _topk,
     aten.var.correction: _variance,
 }

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import fx
 
-from torchbandit.engine.compiler.lanes import UnsupportedError
+from torchbandit.engine.compiler.graph import shape_of
+from torchbandit.engine.compiler.program import UnsupportedError
 
 SHORT = 16
 
@@ -50,11 +51,6 @@ def stages(nodes: Sequence[fx.Node], size: int | None) -> Iterator[Stage]:
         stage.body.extend(node for node in nodes if node in body)
         yield stage
         waiting = [node for node in waiting if node in later and node not in stage.sums]
-
-
-def shape_of(node: fx.Node) -> tuple[int, ...]:
-    """Return the shape of the tensor that `node` gives."""
-    return tuple(getattr(node.meta.get("val"), "shape", ()))
 
 
 def _summed(node: fx.Node) -> list[int]:

@@ -11,9 +11,9 @@ import torch
 from llvmlite import ir
 from torch import fx
 
+from torchbandit.engine.compiler.graph import SCATTERS, name_of
 from torchbandit.engine.compiler.lanes import INDEX, Cell, llvm_type
-from torchbandit.engine.compiler.memory import SCATTERS, name_of
-from torchbandit.engine.compiler.walk import Walk
+from torchbandit.engine.compiler.tiles.walk import Walk
 
 
 class Timetable:

@@ -9,44 +9,26 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, fx
 
-from torchbandit.engine.compiler.lanes import (
-    COMPARISONS,
-    INDEX,
-    Cell,
-    Lanes,
-    UnsupportedError,
-    in_pairs,
-)
-from torchbandit.engine.compiler.memory import VIEWS, Stored, name_of
+from torchbandit.engine.compiler.elementwise import Elementwise, Value, array_of
+from torchbandit.engine.compiler.graph import FOLDS, VIEWS, name_of
+from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, in_pairs
+from torchbandit.engine.compiler.program import UnsupportedError
+from torchbandit.engine.compiler.tiles.memory import Stored
 
 aten = torch.ops.aten
 
-# Per tensor. More makes code that takes longer to compile than Inductor's loops.
 MAX_CELLS = 512
-
-MOVES = {
-    "alias", "cat", "detach", "diagonal", "expand", "flip", "permute", "repeat", "select",
-    "select_scatter", "slice", "slice_scatter", "squeeze", "unsqueeze", "view",
-}  # fmt: skip
-FOLDS = {"sum": "add", "prod": "mul", "amax": "maximum", "amin": "minimum", "any": "maximum"}
+MOVES = {*VIEWS, "cat", "flip", "repeat", "select_scatter", "slice_scatter"}
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor's array of cells, or a `Stored`, and a fake tensor with its shape and type."""
-
-    cells: Any
-    meta: Tensor
-
-
-class Unroller:
+class Unroller(Elementwise):
     """Applies core ATen operations to cells.
 
     Args:
@@ -57,7 +39,8 @@ class Unroller:
     """
 
     def __init__(self, lanes: Lanes, runs: int, repeats: int | None = None) -> None:
-        self.lanes, self.runs, self.repeats = lanes, runs, repeats
+        super().__init__(lanes)
+        self.runs, self.repeats = runs, repeats
         self.turn: Cell = None
 
     def apply(self, operation: Any, meta: Any, args: Any, kwargs: Any) -> Value:
@@ -66,7 +49,7 @@ class Unroller:
             return Value(self._in_memory(operation, meta, *args, **kwargs), meta)
         shape = self.cell_shape(meta)
         cells = self._rule(operation)(meta, *args, **kwargs)
-        return Value(np.broadcast_to(_array(cells), shape), meta)
+        return Value(np.broadcast_to(array_of(cells), shape), meta)
 
     def rolled(self, meta: Tensor) -> list[int]:
         """Return the sizes of a tensor's axes that are not unrolled."""
@@ -84,40 +67,20 @@ class Unroller:
     def _rule(self, operation: Any) -> Callable[..., Any]:
         name = name_of(operation)
         rules: dict[str, Callable[..., Any]] = {
-            "_to_copy": lambda meta, value, **_: self.cast(value, meta.dtype),
-            "lift_fresh_copy": lambda meta, value: value.cells,
-            "full": lambda meta, size, fill, **_: self.cast(fill, meta.dtype),
-            "scalar_tensor": lambda meta, fill, **_: self.cast(fill, meta.dtype),
             "arange": self._arange,
             "cumsum": functools.partial(self._running, "add"),
             "cumprod": functools.partial(self._running, "mul"),
-            "div": self._divide,
             "gather": self._gather,
             "scatter": functools.partial(self._scatter, False),
             "scatter_add": functools.partial(self._scatter, True),
         }
-        if operation is aten.view.dtype:
-            return self._reinterpret
         if name in rules:
             return rules[name]
         if name in MOVES:
             return functools.partial(self._move, aten.reshape if name == "view" else operation)
-        return functools.partial(self._fold if name in FOLDS else self._elementwise, name)
-
-    def each(self, name: str, *cells: Any) -> np.ndarray:
-        shape = np.broadcast_shapes(*(array.shape for array in cells))
-        operands = zip(*(np.broadcast_to(array, shape).flat for array in cells), strict=True)
-        return _array([self.lanes.apply(name, *some) for some in operands]).reshape(shape)
-
-    def cast(self, value: Value | float, dtype: torch.dtype) -> np.ndarray:
-        if not isinstance(value, Value):
-            return _array(self.lanes.constant(value, dtype))
-        return _array(np.frompyfunc(lambda cell: self.lanes.cast(cell, dtype), 1, 1)(value.cells))
-
-    def _reinterpret(self, meta: Tensor, value: Value, dtype: torch.dtype) -> Any:
-        if meta.shape != value.meta.shape:
-            raise UnsupportedError("a view as a type of another size")
-        return np.frompyfunc(lambda cell: self.lanes.reinterpret(cell, dtype), 1, 1)(value.cells)
+        if name in FOLDS:
+            return functools.partial(self._fold, name)
+        return functools.partial(self.compute, operation)
 
     def literal(self, tensor: Tensor) -> Value:
         if self.cell_shape(tensor) != tensor.shape:
@@ -129,25 +92,8 @@ class Unroller:
         if len(meta) == self.repeats and meta.dtype == torch.int64:
             first, second = torch.arange(*args)[:2].tolist()
             build = self.lanes.builder
-            return _array([build.add(INDEX(first), build.mul(self.turn, INDEX(second - first)))])
+            return array_of([build.add(INDEX(first), build.mul(self.turn, INDEX(second - first)))])
         return self.literal(torch.arange(*args, dtype=meta.dtype)).cells
-
-    def _elementwise(self, name: str, meta: Tensor, *args: Any, **options: Any) -> np.ndarray:
-        if options or not all(isinstance(arg, Value | int | float) for arg in args):
-            raise UnsupportedError(f"{name} with options")
-        if name == "where":
-            return self.each(name, args[0].cells, *(self.cast(x, meta.dtype) for x in args[1:]))
-        dtype = meta.dtype
-        if name in COMPARISONS or name in ("isnan", "isinf"):
-            first, last = (getattr(arg, "meta", arg) for arg in (args[0], args[-1]))
-            dtype = torch.result_type(first, last)
-        return self.each(name, *(self.cast(arg, dtype) for arg in args))
-
-    def _divide(self, meta: Tensor, a: Any, b: Any, rounding_mode: str | None = None) -> np.ndarray:
-        if rounding_mode == "floor":
-            raise UnsupportedError("a floor division that was not rewritten")
-        quotient = self._elementwise("div", meta, a, b)
-        return quotient if rounding_mode is None else self.each("trunc", quotient)
 
     def _move(self, operation: Any, meta: Tensor, *args: Any, **kwargs: Any) -> np.ndarray:
         """Follow an operation that only moves data, by running it on numbered elements."""
@@ -268,7 +214,3 @@ def _places(meta: Tensor, size: int) -> Tensor:
     if size not in meta.shape:
         return torch.tensor(-1)
     return torch.arange(size).reshape([n if n == size else 1 for n in meta.shape])
-
-
-def _array(cells: Any) -> np.ndarray:
-    return np.asarray(cells, dtype=object)

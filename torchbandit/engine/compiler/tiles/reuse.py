@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from torchbandit.engine.compiler.memory import name_of
-from torchbandit.engine.compiler.repeats import shape_of
-from torchbandit.engine.compiler.walk import Walk
+from torchbandit.engine.compiler.graph import name_of, shape_of
+from torchbandit.engine.compiler.tiles.walk import Walk
 
 aten = torch.ops.aten
 

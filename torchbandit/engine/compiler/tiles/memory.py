@@ -15,20 +15,12 @@ import torch
 from llvmlite import ir
 from torch import Tensor, fx
 
-from torchbandit.engine.compiler.lanes import (
-    INDEX,
-    Cell,
-    Lanes,
-    UnsupportedError,
-    dtype_of,
-    is_vector,
-    llvm_type,
-)
+from torchbandit.engine.compiler.graph import SCATTERS, VIEWS, name_of
+from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, dtype_of, is_vector, stored_type
+from torchbandit.engine.compiler.program import UnsupportedError
 
 # Up to so many entries per run, selecting among registers beats the processor's gathers.
 FEW_CELLS = 40
-VIEWS = {"alias", "detach", "expand", "permute", "select", "slice", "squeeze", "unsqueeze", "view"}
-SCATTERS = {"scatter", "scatter_add"}
 
 
 class Write(NamedTuple):
@@ -78,15 +70,8 @@ class Stored:
         return found
 
     def read(self, offset: Cell) -> Cell:
-        lanes, (address, kind) = self.lanes, self._address(offset)
-        if is_vector(address):
-            everywhere = lanes.spread(lanes.constant(True, torch.bool))
-            arguments = address, ir.IntType(32)(1), everywhere, kind(ir.Undefined)
-            cell = lanes.call(self._intrinsic("gather", kind), kind, *arguments)
-        else:
-            cell = lanes.builder.load(address, typ=kind, align=1)
-        if self.layout.dtype == torch.bool:
-            cell = lanes.builder.icmp_signed("!=", cell, kind(None))
+        lanes = self.lanes
+        cell = lanes.load(*self._address(offset), self.layout.dtype)
         for write in self.writes:
             cell = lanes.apply("where", lanes.apply("eq", offset, write.offset), write.value, cell)
         return cell
@@ -108,17 +93,8 @@ class Stored:
 
     def commit(self) -> None:
         """Make the `writes`."""
-        lanes = self.lanes
         for offset, value in self.writes:
-            address, kind = self._address(offset)
-            cell = lanes.spread(value) if isinstance(kind, ir.VectorType) else value
-            cell = lanes.builder.zext(cell, kind) if self.layout.dtype == torch.bool else cell
-            if is_vector(address):
-                everywhere = lanes.spread(lanes.constant(True, torch.bool))
-                arguments = cell, address, ir.IntType(32)(1), everywhere
-                lanes.call(self._intrinsic("scatter", kind), ir.VoidType(), *arguments)
-            else:
-                lanes.builder.store(cell, address, align=1)
+            self.lanes.store(*self._address(offset), value)
 
     def load(self, shape: tuple[int, ...]) -> np.ndarray:
         """Return all cells, which have the given `shape`."""
@@ -141,27 +117,18 @@ class Stored:
 
         return bool(form(self.layout) == form(other))
 
-    def _address(self, offset: Cell) -> tuple[Cell, ir.Type]:
-        """Return one address, or one for each lane, and the type to be found there."""
+    def _address(self, offset: Cell) -> tuple[Cell, bool]:
+        """Return one address, or one for each lane, and whether a vector is to be found there."""
         lanes, build, layout = self.lanes, self.lanes.builder, self.layout
-        element = ir.IntType(8) if layout.dtype == torch.bool else llvm_type(layout.dtype)
+        element = stored_type(layout.dtype)
         stride = layout.stride(layout.shape.index(self.runs)) if self.runs in layout.shape else 0
         start = self.start
         if stride:
             start = build.gep(start, [build.mul(self.first, INDEX(stride))], source_etype=element)
-        vector = ir.VectorType(element, lanes.width)
         if stride in (0, 1) and not is_vector(offset):
-            return build.gep(start, [offset], source_etype=element), vector if stride else element
+            return build.gep(start, [offset], source_etype=element), bool(stride)
         own = ir.VectorType(INDEX, lanes.width)([lane * stride for lane in range(lanes.width)])
-        distance = build.mul(
-            build.add(lanes.spread(offset), own), lanes.spread(INDEX(layout.itemsize))
-        )
-        addresses = build.add(lanes.spread(build.ptrtoint(start, INDEX)), distance)
-        return build.inttoptr(addresses, ir.VectorType(ir.PointerType(), lanes.width)), vector
-
-    def _intrinsic(self, name: str, kind: ir.Type) -> str:
-        letter = "f" if self.layout.dtype.is_floating_point else "i"
-        return f"llvm.masked.{name}.v{kind.count}{letter}{8 * self.layout.itemsize}.v{kind.count}p0"
+        return lanes.addresses(start, build.add(lanes.spread(offset), own), layout.dtype), True
 
 
 def stays_in_memory(source: fx.Node, runs: int, result: fx.Node | None) -> bool:
@@ -185,18 +152,11 @@ def stays_in_memory(source: fx.Node, runs: int, result: fx.Node | None) -> bool:
         places = [n for n, x in enumerate(node.args) if isinstance(x, fx.Node) and x in versions]
         if places != ([1, 2] if name == "where" else [0]):
             return False
-        if node.target is torch.ops.aten.view.dtype:
-            return False
         if name in VIEWS | SCATTERS or (name == "where" and _one_per_run(node.args[0], runs)):
             versions.add(node)
         elif name != "gather":
             return False
     return result is None or result in versions
-
-
-def name_of(operation: Any) -> str:
-    """Return the name of an ATen operation, without its overload."""
-    return str(getattr(operation, "overloadpacket", operation).__name__)
 
 
 def _one_per_run(node: Any, runs: int) -> bool:

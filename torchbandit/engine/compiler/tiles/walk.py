@@ -7,11 +7,13 @@ import numpy as np
 from torch import fx
 
 from torchbandit.engine.compiler.control import loop, only_if_any
-from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, UnsupportedError
-from torchbandit.engine.compiler.memory import Stored
-from torchbandit.engine.compiler.repeats import Stage, repeated_size, stages
+from torchbandit.engine.compiler.elementwise import Value
+from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes
+from torchbandit.engine.compiler.program import UnsupportedError
 from torchbandit.engine.compiler.skipping import skippable
-from torchbandit.engine.compiler.unroll import Unroller, Value
+from torchbandit.engine.compiler.tiles.memory import Stored
+from torchbandit.engine.compiler.tiles.repeats import Stage, repeated_size, stages
+from torchbandit.engine.compiler.tiles.unroll import Unroller
 
 Values = dict[Any, Value]
 

@@ -1,0 +1,101 @@
+"""The ways to compile a step, and which of them suit a simulation."""
+
+import functools
+
+from torchbandit.engine import layouts
+from torchbandit.engine.compiler.cuda.driver import WARP, ThreadLibrary
+from torchbandit.engine.compiler.cuda.graphs import GraphLibrary
+from torchbandit.engine.compiler.libraries import WIDTH, Library, NestLibrary, TileLibrary
+from torchbandit.engine.compiler.program import Program
+from torchbandit.engine.compiler.trials import steady_program
+from torchbandit.engine.setup import Layout, Setup
+
+# With more arms, loops along the arms beat unrolled code, which outgrows registers and caches.
+UNROLLED_ARMS = 128
+
+
+class Backend:
+    """One way to compile the step of `setup`, for blocks of the given `layout` or its own.
+
+    Its compiler takes a second to import, so only `build` does that.
+    """
+
+    name: str
+    multiple = 1
+
+    def __init__(self, setup: Setup, layout: Layout | None) -> None:
+        self.setup, self.given = setup, layout
+
+    @functools.cached_property
+    def layout(self) -> Layout:
+        return self.given or layouts.compiled(self.setup, self.multiple)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        """The recorded step. Reading this raises `CompileError` if there is none."""
+        return steady_program(self.setup, self.layout)
+
+    def build(self) -> bytes:
+        """Return the code, or raise `UnsupportedError`."""
+        raise NotImplementedError
+
+    def load(self, code: bytes) -> Library:
+        raise NotImplementedError
+
+
+class Tiles(Backend):
+    name, multiple = "tiles", WIDTH
+
+    def build(self) -> bytes:
+        from torchbandit.engine.compiler.tiles import kernel
+
+        return kernel.build(self.program, self.layout.groups)
+
+    def load(self, code: bytes) -> Library:
+        return TileLibrary(self.program, code)
+
+
+class Nests(Backend):
+    name = "nests"
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return steady_program(self.setup, Layout(1))
+
+    def build(self) -> bytes:
+        from torchbandit.engine.compiler.nests import kernel
+
+        return kernel.build(self.program)
+
+    def load(self, code: bytes) -> Library:
+        return NestLibrary(self.program, code)
+
+
+class Threads(Backend):
+    name, multiple = "threads", WARP
+
+    def build(self) -> bytes:
+        from torchbandit.engine.compiler.cuda import threads
+
+        return threads.build(self.program, self.layout.groups)
+
+    def load(self, code: bytes) -> Library:
+        return ThreadLibrary(self.program, code, self.setup.row_steps)
+
+
+class Graphs(Backend):
+    name = "graphs"
+
+    def build(self) -> bytes:
+        return b"A graph is captured anew by each job."
+
+    def load(self, code: bytes) -> Library:
+        return GraphLibrary(self.program, self.layout.groups)
+
+
+def suited(setup: Setup, layout: Layout | None) -> list[Backend]:
+    """Return the back ends to try, the fastest first."""
+    unrolled, general = (Tiles, Nests) if setup.device.type == "cpu" else (Threads, Graphs)
+    fits = layout is None or layout.width % unrolled.multiple == 0
+    kinds = [unrolled, general] if fits and setup.env.arms <= UNROLLED_ARMS else [general]
+    return [kind(setup, layout) for kind in kinds]

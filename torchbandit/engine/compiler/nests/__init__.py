@@ -1,0 +1,1 @@
+"""Steps of any size, as nests of loops: one run at a time, with vectors along its longest axes."""

@@ -13,11 +13,13 @@ from torchbandit import envs, policies
 
 
 def general_builds():
-    return len(list(Path(os.environ["TORCHBANDIT_CACHE"]).glob("*.inductor.so")))
+    return len(list(Path(os.environ["TORCHBANDIT_CACHE"]).glob("*.nests")))
 
 
 @pytest.mark.parametrize(
-    ("runs", "arms"), [(1, 3), (5, 1), (3, 3), (16, 16)], ids=["one run", "one arm", "3x3", "16x16"]
+    ("runs", "arms"),
+    [(1, 3), (5, 1), (16, 16), (47, 47)],
+    ids=["one run", "one arm", "16x16", "47x47"],
 )
 def test_sizes_that_could_be_mistaken_for_each_other(runs, arms):
     both_ways(envs.Gaussian(arms=arms), policies.EpsilonGreedy(), runs)
@@ -45,7 +47,7 @@ def test_a_run_does_not_depend_on_how_many_blocks_there_are():
     np.testing.assert_array_equal(many.totals["mean_reward"][:100], few.totals["mean_reward"])
 
 
-def test_many_arms_go_through_inductor():
+def test_many_arms_go_through_loops():
     torch.set_num_threads(2)
     before = general_builds()
     both_ways(envs.Gaussian(arms=200), policies.UCB(), runs=101)

@@ -1,16 +1,14 @@
 """Compiled loops are reused when that is right, and only then."""
 
-import ctypes
-import shutil
 import stat
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import torchbandit as tb
-from torchbandit.engine.compiler import vector
+from torchbandit.engine.compiler import libraries
+from torchbandit.engine.compiler.tiles import kernel
 
 
 class Fixed(tb.Policy):
@@ -40,14 +38,19 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def builds(folder, monkeypatch):
-    built, build = [], vector.build
-    monkeypatch.setattr(vector, "build", lambda *args: built.append(build(*args)))
+    built, build = [], kernel.build
+    monkeypatch.setattr(kernel, "build", lambda program: built.append(program) or build(program))
     return built
 
 
-def test_another_seed_length_or_hyperparameter_builds_nothing(builds):
+def test_another_seed_size_or_hyperparameter_builds_nothing(builds):
     simulate(Fixed())
-    for arm, options in [(1, {"seed": 9}), (1, {"steps": 3001}), (2, {}), (0, {"compile": "auto"})]:
+    for arm, options in [
+        (1, {"seed": 9}),
+        (1, {"steps": 3001}),
+        (2, {"runs": 99}),
+        (0, {"compile": "auto"}),
+    ]:
         result = simulate(Fixed(arm), **options)
         assert result.compiled
         np.testing.assert_array_equal(result.reward, arm)
@@ -84,7 +87,7 @@ def test_the_default_type_is_part_of_the_code(monkeypatch):
 def test_the_folder_is_private_and_holds_only_the_library(folder):
     simulate(Fixed())
     assert stat.S_IMODE(folder.stat().st_mode) == 0o700
-    assert [path.suffixes for path in folder.iterdir()] == [[".vector", ".so"]]
+    assert [path.suffixes for path in folder.iterdir()] == [[".tiles"]]
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o707], ids=oct)
@@ -103,38 +106,36 @@ def test_a_folder_that_others_can_write_to_is_refused(folder, mode, caplog):
     [
         lambda code: b"",
         lambda code: code[: len(code) // 4],
-        lambda code: code[:4096] + bytes(len(code) - 4096),
+        lambda code: code[:400] + bytes(len(code) - 400),
     ],
     ids=["empty", "truncated", "zeroed"],
 )
 def test_a_damaged_library_is_built_again(damage, folder, builds, monkeypatch):
     simulate(Fixed())
-    # In a copy, because the loader would not read a path that it has already loaded.
-    copy = shutil.copytree(folder, folder.with_name("copy"))
-    monkeypatch.setenv("TORCHBANDIT_CACHE", str(copy))
-    (library,) = copy.iterdir()
-    damaged = damage(library.read_bytes())
-    library.write_bytes(damaged)
+    (library,) = folder.iterdir()
+    intact, link = library.read_bytes()[32:], libraries._link
+    library.write_bytes(damage(library.read_bytes()))
 
-    load = ctypes.CDLL
+    def link_if_intact(code, *names):
+        assert code == intact, "Running this could end the process."
+        return link(code, *names)
 
-    def load_if_intact(path):
-        assert Path(path).read_bytes() != damaged, "Loading this could end the process."
-        return load(path)
-
-    monkeypatch.setattr(ctypes, "CDLL", load_if_intact)
+    monkeypatch.setattr(libraries, "_link", link_if_intact)
     np.testing.assert_array_equal(simulate(Fixed()).reward, 1)
     simulate(Fixed())
     assert len(builds) == 2
 
 
-def test_without_a_compiler(folder, monkeypatch, caplog):
-    monkeypatch.setenv("CXX", "/nonexistent")
-    with pytest.raises(tb.CompileError, match=r"no C\+\+ compiler"):
+def test_a_step_that_cannot_be_unrolled_is_not_tried_again(builds, monkeypatch):
+    monkeypatch.setattr(Fixed, "target", lambda self: (self.arm + torch.arange(600)).amin(-1))
+    for compile in (True, "auto"):
+        result = simulate(Fixed(), compile)
+        assert result.compiled
+        np.testing.assert_array_equal(result.reward, 1)
+    assert len(builds) == 1
+
+
+def test_an_operation_that_no_back_end_knows(folder, monkeypatch):
+    monkeypatch.setattr(Fixed, "target", lambda self: torch.linalg.inv(self.arm))
+    with pytest.raises(tb.CompileError, match="the compiler does not know linalg_inv"):
         simulate(Fixed())
-    result = simulate(Fixed(), "auto")
-    assert not result.compiled
-    np.testing.assert_array_equal(result.reward, 1)
-    (line,) = caplog.messages
-    assert "no C++ compiler" in line
-    assert "\n" not in line

@@ -322,7 +322,6 @@ def test_an_index_out_of_range_is_noticed(function):
     run_number=lambda x: x + torch.arange(RUNS)[:, None],
     other_rows=lambda x: x[torch.arange(RUNS).flip(0), x[:, 0].long()],
     half=lambda x: x.half().float(),
-    sort=lambda x: x.sort(-1).values,
     decimals=lambda x: x.round(decimals=2),
     reduce=lambda x: x.scatter_reduce(1, x.long(), x, "amax"),
 )

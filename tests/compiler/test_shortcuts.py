@@ -1,4 +1,4 @@
-"""What the vector loop does differently from eager steps, to the same effect."""
+"""What the loop over tiles does differently from eager steps, to the same effect."""
 
 import pytest
 import torch
@@ -7,18 +7,19 @@ import torchbandit as tb
 from tests.compiler.examples import both_ways
 from torchbandit.core.arms import put, take
 from torchbandit.core.host import where_needed
-from torchbandit.engine.compiler import inductor, vector
+from torchbandit.engine.compiler import backends
+from torchbandit.engine.compiler.tiles import kernel
 
 
 @pytest.fixture(autouse=True)
-def _no_inductor(monkeypatch):
-    monkeypatch.setattr(inductor, "build", lambda *_: pytest.fail("The step did not unroll."))
+def _unrolled(monkeypatch):
+    monkeypatch.setattr(backends.Nests, "build", lambda *_: pytest.fail("The step did not unroll."))
 
 
 def spy(monkeypatch, name):
-    """Return a list that gets all that `vector`'s function `name` returns."""
-    results, function = [], getattr(vector, name)
-    monkeypatch.setattr(vector, name, lambda *args: results.append(function(*args)) or results[-1])
+    """Return a list that gets all that `kernel`'s function `name` returns."""
+    results, function = [], getattr(kernel, name)
+    monkeypatch.setattr(kernel, name, lambda *args: results.append(function(*args)) or results[-1])
     return results
 
 

@@ -10,10 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 import torchbandit as tb
 from tests.checks import shipped
-from tests.engine.examples import Sleeping, assert_same, run
+from tests.engine.examples import Sleeping, run
 from torchbandit.engine.block import Block
-from torchbandit.engine.compiler.compile import Compiler
-from torchbandit.engine.compiler.loops import StepLoop
+from torchbandit.engine.compiler import backends
+from torchbandit.engine.compiler.compile import kept_eager_by
+from torchbandit.engine.compiler.cuda import driver
 from torchbandit.engine.eager import EagerLoop
 from torchbandit.engine.metrics import moments
 from torchbandit.engine.setup import Layout, Setup
@@ -86,40 +87,15 @@ def test_the_stand_in_notices_faults(scores, message):
         steps_on_meta(Gaussian(), Careless())
 
 
-@pytest.fixture
-def step_loop(monkeypatch):
-    """Compile on the CPU as for a GPU."""
-    create = Compiler.__init__
-
-    def as_for_gpu(compiler, *args):
-        create(compiler, *args)
-        compiler.on_cpu = False
-
-    monkeypatch.setattr(Compiler, "__init__", as_for_gpu)
+def test_the_kernel_for_gpus_is_built_without_one():
+    setup = Setup(Gaussian(3), tb.policies.Gradient(), 64, 50, 0, torch.device("cpu"), **LATE)
+    assert b".entry advance" in backends.Threads(setup, None).build()
 
 
-@pytest.mark.usefixtures("step_loop")
-def test_the_loop_for_gpus_agrees_with_eager(jobs):
-
-    policies = [tb.policies.Gradient(lr) for lr in (0.1, 0.2, 0.3, 0.4, 0.5)]
-    compiled = run(Gaussian(arms=3), policies, steps=1003, compile=True, **LATE)
-    assert isinstance(jobs[0].loop, StepLoop)
-    eager = run(Gaussian(arms=3), policies, steps=1003, **LATE)
-    assert np.isclose(compiled.totals["regret"], eager.totals["regret"]).mean() > 0.98
-    np.testing.assert_allclose(compiled.regret[:, -1], compiled.totals["regret"].mean(1))
-    np.testing.assert_allclose(compiled.reward[:, :30], eager.reward[:, :30])
-
-
-@pytest.mark.usefixtures("step_loop")
-def test_one_process_can_make_many_such_loops(monkeypatch, jobs):
-    # Torch compiles a function in only eight versions. Its back end plays no part in that.
-    compile = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda *a, **k: compile(*a, **k, backend="eager"))
-    for arms in range(2, 11):
-        env, policy, runs = tb.envs.Bernoulli(arms), tb.policies.UCB(), 1 + arms % 2
-        compiled = run(env, policy, runs, 5, compile=True)
-        assert isinstance(jobs[-1].loop, StepLoop)
-        assert_same(compiled, run(env, policy, runs, 5), 1e-9)
+def test_the_moments_of_warps_add_up_to_those_of_their_runs():
+    sums = 1e6 + torch.randn(5, 2 * 96, 1, generator=torch.Generator().manual_seed(0)).double()
+    by_warp = moments(list(sums), groups=6).reshape(2, 3, 1, 3, 5)
+    torch.testing.assert_close(driver._merged(by_warp)[:, 0], moments(list(sums), groups=2))
 
 
 def agreeing_share(env, policy, compile, **options):
@@ -137,13 +113,35 @@ def test_cuda_agrees_with_the_cpu(env, policy, options):
 
 
 @cuda
+@every_pair
+def test_compiled_cuda_agrees_with_the_cpu(env, policy):
+    if kept_eager_by(Setup(env(), policy(), 1, 1, 0, torch.device("cpu"))):
+        pytest.skip("It runs only eagerly.")
+    assert agreeing_share(env(), policy(), True) >= 0.99
+
+
+@cuda
+@pytest.mark.parametrize("arms", [10, 200], ids=["threads", "graphs"])
 @pytest.mark.parametrize(
     ("policy", "options"),
-    [(tb.policies.Gradient(), LATE), (tb.Sweep(tb.policies.UCB(), {"c": [0.5, 1, 2]}), {})],
-    ids=["late", "sweep"],
+    [
+        (tb.policies.Gradient(), LATE),
+        (tb.Sweep(tb.policies.UCB(), {"c": [0.5, 1, 2, 3, 4]}), {}),
+        (tb.policies.UCB(model=tb.models.Tabular(window=500)), {}),
+    ],
+    ids=["late", "sweep", "window"],
 )
-def test_compiled_cuda_agrees_with_the_cpu(policy, options):
-    assert agreeing_share(Gaussian(), policy, True, **options) >= 0.99
+def test_compiled_cuda_gives_the_curves_of_its_runs(arms, policy, options, monkeypatch):
+    monkeypatch.setattr(driver, "MOMENT_BYTES", 2**16)
+    compiled, eager = (
+        tb.simulate(Gaussian(arms), policy, 100, 2003, 3, "cuda", way, **options)
+        for way in (True, False)
+    )
+    regret = compiled.totals["regret"]
+    assert np.isclose(regret, eager.totals["regret"]).mean() >= 0.95
+    np.testing.assert_allclose(compiled.regret[..., -1], regret.mean(-1))
+    np.testing.assert_allclose(compiled.regret_se[..., -1], regret.std(-1, ddof=1) / 10)
+    np.testing.assert_allclose(compiled.reward[..., :10], eager.reward[..., :10])
 
 
 @contextmanager
@@ -170,9 +168,16 @@ def test_a_cuda_step_never_waits_for_the_device(env, policy, options):
 
 
 @cuda
-def test_nor_does_a_compiled_one(jobs):
-    tb.simulate(Gaussian(), tb.policies.UCB(), 64, 9, 0, "cuda", True)
-    (block,) = jobs[0].blocks
-    with no_waiting():
-        jobs[0].loop.step(block, 10, None)
-    assert block.step.item() == 10
+@pytest.mark.parametrize(("arms", "per_step"), [(10, 0), (200, 1 / 16)], ids=["threads", "graphs"])
+def test_compiled_steps_are_launched_many_at_a_time(arms, per_step, jobs):
+    tb.simulate(Gaussian(arms), tb.policies.UCB(), 64, 1000, 0, "cuda", True)
+    loop, calls = jobs[0].loop, []
+    for steps in (160, 960):
+        block = Block(jobs[0].setup, loop.layout, compiled=True)
+        with torch.profiler.profile() as profile:
+            loop.advance(block, 0, steps, None)
+        names = [event.name for event in profile.events() if event.name.startswith("cu")]
+        calls.append(sum("Launch" in name or "Synchronize" in name for name in names))
+        assert block.step.item() == steps
+    assert calls[0] > 0
+    assert calls[1] - calls[0] <= 800 * per_step + 2

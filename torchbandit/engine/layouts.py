@@ -1,12 +1,10 @@
 """Cut a simulation's runs and settings into blocks."""
 
 import math
-from dataclasses import replace
 
 import torch
 
 from torchbandit.core.stateful import Stateful
-from torchbandit.engine.block import Block
 from torchbandit.engine.setup import Layout, Setup
 
 # Runs times arms in a block. Compiled blocks fit the cache. Eager ones are larger, to make up for
@@ -28,14 +26,7 @@ def eager(setup: Setup) -> Layout:
 def compiled(setup: Setup, multiple: int) -> Layout:
     """Return the layout for compiled code that takes `multiple` runs at a time."""
     width, groups = _for_threads(setup) if setup.device.type == "cpu" else eager(setup)
-    if multiple > 1:
-        width = math.ceil(width / multiple) * multiple
-        # Such code knows the axis of runs by its size.
-        tensors = Block(replace(setup, delay=0, update_every=1), Layout(2)).tensors().values()
-        sizes = {size for tensor in tensors for size in tensor.shape}
-        while width * groups in (*sizes, setup.env.arms, min(setup.delay, setup.steps) + 1):
-            width += multiple
-    return Layout(width, groups)
+    return Layout(math.ceil(width / multiple) * multiple, groups)
 
 
 def threads(setup: Setup) -> int:

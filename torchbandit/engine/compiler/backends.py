@@ -1,8 +1,11 @@
 """The ways to compile a step, and which of them suit a simulation."""
 
 import functools
+import itertools
+from dataclasses import replace
 
 from torchbandit.engine import layouts
+from torchbandit.engine.block import Block
 from torchbandit.engine.compiler.cuda.driver import WARP, ThreadLibrary
 from torchbandit.engine.compiler.cuda.graphs import GraphLibrary
 from torchbandit.engine.compiler.libraries import WIDTH, Library, NestLibrary, TileLibrary
@@ -33,7 +36,11 @@ class Backend:
     @functools.cached_property
     def program(self) -> Program:
         """The recorded step. Reading this raises `CompileError` if there is none."""
-        return steady_program(self.setup, self.layout)
+        return steady_program(self.setup, self.recorded())
+
+    def recorded(self) -> Layout:
+        """Return the layout of the block whose step is recorded."""
+        return self.layout
 
     def build(self) -> bytes:
         """Return the code, or raise `UnsupportedError`."""
@@ -43,13 +50,27 @@ class Backend:
         raise NotImplementedError
 
 
-class Tiles(Backend):
+class Unrolled(Backend):
+    """Knows the axis of runs by its size, so it records a block of a size that nothing else has."""
+
+    def recorded(self) -> Layout:
+        setup = self.setup
+        tensors = Block(replace(setup, delay=0, update_every=1), Layout(2)).tensors().values()
+        taken = {size for tensor in tensors for size in tensor.shape}
+        taken |= {setup.env.arms, min(setup.delay, setup.steps) + 1}
+        # No product of other sizes is a prime.
+        primes = (n for n in itertools.count(47) if all(n % k for k in range(2, n)))
+        runs = next(n for n in primes if n not in taken)
+        return Layout(runs) if self.layout.groups == 1 else Layout(1, runs)
+
+
+class Tiles(Unrolled):
     name, multiple = "tiles", WIDTH
 
     def build(self) -> bytes:
         from torchbandit.engine.compiler.tiles import kernel
 
-        return kernel.build(self.program, self.layout.groups)
+        return kernel.build(self.program)
 
     def load(self, code: bytes) -> Library:
         return TileLibrary(self.program, code)
@@ -58,9 +79,8 @@ class Tiles(Backend):
 class Nests(Backend):
     name = "nests"
 
-    @functools.cached_property
-    def program(self) -> Program:
-        return steady_program(self.setup, Layout(1))
+    def recorded(self) -> Layout:
+        return Layout(1)
 
     def build(self) -> bytes:
         from torchbandit.engine.compiler.nests import kernel
@@ -71,13 +91,13 @@ class Nests(Backend):
         return NestLibrary(self.program, code)
 
 
-class Threads(Backend):
+class Threads(Unrolled):
     name, multiple = "threads", WARP
 
     def build(self) -> bytes:
         from torchbandit.engine.compiler.cuda import threads
 
-        return threads.build(self.program, self.layout.groups)
+        return threads.build(self.program.on_host())
 
     def load(self, code: bytes) -> Library:
         return ThreadLibrary(self.program, code, self.setup.row_steps)

@@ -106,7 +106,7 @@ def kept_eager_by(setup: Setup) -> str | None:
 
 def _name(backend: Backend) -> str:
     """Return the name of the back end's code in the cache."""
-    return f"{cache.key(backend.program)}-{backend.layout.groups}.{backend.name}"
+    return f"{cache.key(backend.program)}.{backend.name}"
 
 
 @contextmanager

@@ -78,9 +78,8 @@ def _index_within_rows(module: fx.GraphModule) -> None:
                 size,
             )
             # In a block of one run, row numbers that a module keeps can only be 0.
-            every_row |= (
-                size == 1 and getattr(rows, "op", "") == "placeholder" and shape_of(rows) == (1,)
-            )
+            kept = getattr(rows, "op", "") == "placeholder"
+            every_row |= size == 1 and kept and shape_of(rows) == (1,)
             if every_row and columns is not None and columns.meta["val"].shape == (size,):
                 node.target, node.args = _write if rest else _read, (values, columns, *rest)
     tidied(module)

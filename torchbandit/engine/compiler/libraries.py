@@ -32,14 +32,15 @@ class TileLibrary:
 
     def __init__(self, program: Program, code: bytes) -> None:
         self.program, self._linked = program, _link(code, "advance")
-        self._advance = _function(self._linked["advance"], pointers=3, numbers=2)
+        self._advance = _function(self._linked["advance"], pointers=3, numbers=4)
 
     def __call__(self, block: Block, start: int, end: int, rows: int) -> np.ndarray:
         inputs = as_recorded(self.program, block)
         moments = np.empty((block.layout.groups, rows, 3, len(SUMS)))
         lanes = _aligned(8 * moments[0].size * WIDTH)
         arrays = moments, lanes, addresses(inputs)
-        self._advance(*(array.ctypes.data for array in arrays), moments[0].size, end)
+        sizes = block.layout.groups, block.layout.width, moments[0].size
+        self._advance(*(array.ctypes.data for array in arrays), *sizes, end)
         return moments
 
 
@@ -74,7 +75,7 @@ class NestLibrary:
 def as_recorded(program: Program, block: Block) -> list[Tensor]:
     """Return the block's inputs to `program`, laid out exactly as its compiled code assumes."""
     tensors, inputs = block.tensors(), []
-    for spec in program.inputs:
+    for spec in program.inputs_of(block.layout.size):
         tensor = _found(spec, tensors)
         if tensor.shape != spec.shape:
             raise _differs(spec)

@@ -6,7 +6,7 @@ stale code. `make_fx` could record too, but importing it takes a second, which e
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -45,6 +45,15 @@ class Input(NamedTuple):
     def empty(self, device: torch.device | str) -> Tensor:
         return torch.empty_strided(self.shape, self.stride, dtype=self.dtype, device=device)
 
+    def resized(self, old: int, new: int) -> "Input":
+        """Return this with `new` entries along an axis that has `old`, in the same order."""
+        if old not in self.shape:
+            return self
+        span = old * self.stride[self.shape.index(old)]
+        shape = tuple(new if size == old else size for size in self.shape)
+        stride = tuple(each // old * new if each >= span else each for each in self.stride)
+        return self._replace(shape=shape, stride=stride)
+
 
 @dataclass(frozen=True)
 class Program:
@@ -71,6 +80,17 @@ class Program:
     @property
     def inputs(self) -> list[Input]:
         return self.carried + self.fixed
+
+    def inputs_of(self, runs: int) -> list[Input]:
+        """Return the inputs of a block with another number of `runs`."""
+        own = self.runs
+        return self.inputs if runs == own else [spec.resized(own, runs) for spec in self.inputs]
+
+    def on_host(self) -> "Program":
+        """Return the same step for tensors on the CPU."""
+        host = torch.device("cpu")
+        calls = [Call(*replaced(tuple(call), torch.device, lambda _: host)) for call in self.calls]
+        return replace(self, calls=calls, device=host)
 
     def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         """Replay the step, without changing `inputs`."""

@@ -34,26 +34,26 @@ class ThreadLibrary:
         weakref.finalize(self, _driver().cuModuleUnload, module).atexit = False
 
     def __call__(self, block: Block, start: int, end: int, rows: int) -> np.ndarray:
-        warps, first = self.program.runs // WARP, start // self.row_steps
+        warps, first = block.layout.size // WARP, start // self.row_steps
         most = max(1, MOMENT_BYTES // (warps * 3 * len(SUMS) * 8))
         state, parts = as_recorded(self.program, block), []
         with torch.cuda.device(self.program.device):
             for done in range(0, rows, most):
                 count = min(most, rows - done)
-                moments = self._launch(
-                    state, count, min((first + done + count) * self.row_steps, end)
-                )
+                last = min((first + done + count) * self.row_steps, end)
+                moments = self._launch(state, block.layout.size, count, last)
                 parts.append(_merged(moments.unflatten(0, (block.layout.groups, -1))))
         return torch.cat(parts, 1).cpu().numpy()
 
-    def _launch(self, state: list[Tensor], rows: int, end: int) -> Tensor:
+    def _launch(self, state: list[Tensor], runs: int, rows: int, end: int) -> Tensor:
         """Take the steps up to `end`, and return each warp's moments of their `rows`."""
-        runs, device = self.program.runs, self.program.device
-        changed = len(self.program.carried)
-        inputs = [x if runs in x.shape else x.clone() for x in state[:changed]] + state[changed:]
+        program, device, inputs = self.program, self.program.device, list(state)
+        for place, spec in enumerate(program.carried):
+            if program.runs not in spec.shape:
+                inputs[place] = state[place].clone()
         tables = torch.from_numpy(np.stack([addresses(inputs), addresses(state)])).to(device)
         moments = torch.empty(runs // WARP, rows, 3, len(SUMS), dtype=torch.float64, device=device)
-        values = np.array([*addresses([moments, *tables]), moments[0].numel(), end], np.int64)
+        values = np.array([*addresses([moments, *tables]), runs, moments[0].numel(), end], np.int64)
         places = values.ctypes.data + values.itemsize * np.arange(len(values))
         sizes = -(-runs // THREADS_PER_BLOCK), 1, 1, THREADS_PER_BLOCK, 1, 1
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)

@@ -1,7 +1,7 @@
 """Build a CUDA kernel in which each thread takes one run through many steps.
 
 The run's state stays in registers, so one launch takes a whole round, and reads and writes the
-state once. `advance(moments, inputs, outputs, entries, end)` is otherwise as in `tiles.kernel`.
+state once. `advance(moments, inputs, outputs, runs, entries, end)` is otherwise like the CPU's.
 
 The threads of a warp reduce their runs' sums among themselves: `moments` is `(warps, entries)`.
 They start at different times, so what all runs share is read from copies, among the `inputs`.
@@ -35,10 +35,8 @@ KNOWN = (
 )
 
 
-def build(program: Program, groups: int) -> bytes:
+def build(program: Program) -> bytes:
     """Return the PTX of the loop over `program`, or raise `UnsupportedError`."""
-    if program.runs % (groups * WARP):
-        raise UnsupportedError("runs that do not fill whole warps")
     module = _Kernel(program).build.module
     for name in module.globals:
         if name != "advance" and (*name.split("."), "")[1] not in KNOWN:
@@ -50,13 +48,13 @@ class _Kernel(Tile):
     """Writes the function `advance`."""
 
     def __init__(self, program: Program) -> None:
-        build = entry_point(pointers=3, numbers=2)
+        build = entry_point(pointers=3, numbers=3)
         build.function.calling_convention = "ptx_kernel"
-        self.moments, inputs, outputs, self.entries, end = build.function.args
-        super().__init__(program, build, 1, end)
+        self.moments, inputs, outputs, runs, self.entries, end = build.function.args
+        super().__init__(program, build, 1, runs, end)
         block, size, thread = (self._register(name) for name in ("ctaid", "ntid", "tid"))
         self.run = run = build.add(build.mul(block, size), thread)
-        with build.if_then(build.icmp_signed("<", run, INDEX(program.runs))):
+        with build.if_then(build.icmp_signed("<", run, runs)):
             given = {node: self.load(node, inputs, run) for node in self.specs}
             for node, cells in self.steps(given).items():
                 self.stored(node, outputs, run).store(cells)

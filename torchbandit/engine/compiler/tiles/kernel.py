@@ -1,9 +1,10 @@
 """Build a loop that takes a few runs at a time through many steps.
 
 The state of those runs stays in registers and the first-level cache, and nothing is allocated or
-dispatched between steps. `advance(moments, rows, inputs, entries, end)` does this, in place:
+dispatched between steps. The loop is made from a block of a few runs, and serves blocks of any size.
+`advance(moments, rows, inputs, groups, width, entries, end)` does this, in place:
 
-    for each tile of `WIDTH` runs:
+    for each tile of `WIDTH` runs, of the `width` in each group:
         load the tile's state
         while step < end:
             take a step
@@ -37,18 +38,18 @@ from torchbandit.engine.compiler.tiles.walk import Walk
 from torchbandit.engine.metrics import SUMS
 
 
-def build(program: Program, groups: int) -> bytes:
+def build(program: Program) -> bytes:
     """Return the code of the loop over `program`, or raise `UnsupportedError`."""
-    if program.runs % (groups * WIDTH):
-        raise UnsupportedError("runs that do not fill whole vectors")
-    return machine.for_this_processor(_Kernel(program, groups).build.module)
+    return machine.for_this_processor(_Kernel(program).build.module)
 
 
 class Tile:
-    """Writes the steps of `width` runs, up to step `end`. A subclass finds them their runs."""
+    """Writes the steps of `width` runs out of `size`, up to step `end`. A subclass says which."""
 
-    def __init__(self, program: Program, build: ir.IRBuilder, width: int, end: Cell) -> None:
-        self.program, self.build, self.end = program, build, end
+    def __init__(
+        self, program: Program, build: ir.IRBuilder, width: int, size: Cell, end: Cell
+    ) -> None:
+        self.program, self.build, self.size, self.end = program, build, size, end
         step = step_graph(program, REWRITES)
         nodes = step.graph.find_nodes(op="placeholder")
         self.specs = dict(zip(nodes, program.inputs, strict=True))
@@ -122,7 +123,7 @@ class Tile:
         spec, pointer = self.specs[node], table.type
         place = INDEX(self.program.inputs.index(spec))
         start = self.build.load(self.build.gep(table, [place], source_etype=pointer), typ=pointer)
-        return Stored(self.lanes, start, spec.empty("meta"), self.program.runs, first)
+        return Stored(self.lanes, start, spec.empty("meta"), self.program.runs, self.size, first)
 
     def load(self, node: fx.Node, table: Cell, first: Cell = None) -> np.ndarray | Stored:
         stored = self.stored(node, table, first)
@@ -134,11 +135,11 @@ class Tile:
 class _Kernel(Tile):
     """Writes the function `advance`."""
 
-    def __init__(self, program: Program, groups: int) -> None:
-        build = entry_point(pointers=3, numbers=2)
-        self.moments, self.rows, table, self.entries, end = build.function.args
-        super().__init__(program, build, WIDTH, end)
-        runs, width = program.runs, program.runs // groups
+    def __init__(self, program: Program) -> None:
+        build = entry_point(pointers=3, numbers=4)
+        self.moments, self.rows, table, groups, width, self.entries, end = build.function.args
+        super().__init__(program, build, WIDTH, build.mul(groups, width), end)
+        runs, tiles = program.runs, build.udiv(width, INDEX(WIDTH))
         # What all runs share is loaded once, and worked out again from there for each tile.
         shared = {
             node: self.load(node, table)
@@ -151,13 +152,13 @@ class _Kernel(Tile):
             if node not in self.results and not isinstance(cells, Stored)
         }
         self.timetable = Timetable(self.walk, self.named["step"], fixed)
-        with count(build, INDEX(groups)) as group, count(build, INDEX(width // WIDTH)) as tile:
+        with count(build, groups) as group, count(build, tiles) as tile:
             self.first_tile = build.icmp_signed("==", tile, INDEX(0))
-            first = build.add(build.mul(group, INDEX(width)), build.mul(tile, INDEX(WIDTH)))
+            first = build.add(build.mul(group, width), build.mul(tile, INDEX(WIDTH)))
             own = {node: self.load(node, table, first) for node in self.specs if node not in shared}
             for node, cells in self.steps(shared | own).items():
                 self.stored(node, table, first).store(cells)
-            with build.if_then(build.icmp_signed("==", tile, INDEX(width // WIDTH - 1))):
+            with build.if_then(build.icmp_signed("==", tile, build.sub(tiles, INDEX(1)))):
                 self._sum_lanes(group)
         build.ret_void()
 

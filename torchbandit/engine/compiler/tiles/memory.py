@@ -5,6 +5,7 @@ input that a step only indexes stays in memory. Its writes wait for the end of t
 every version of it readable until then.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,7 +36,8 @@ class Stored:
     Attributes:
         start: The address of the first element.
         layout: A tensor without data that has its shape, strides and type.
-        runs: The size of the axis of runs, of which the tile has those from `first`.
+        runs: The size of its axis of runs there.
+        size: The size of that axis in memory, of which the tile has the runs from `first`.
         writes: What it holds in place of what is in memory, oldest first.
     """
 
@@ -43,22 +45,35 @@ class Stored:
     start: Cell
     layout: Tensor
     runs: int
+    size: Cell
     first: Cell
     writes: tuple[Write, ...] = ()
 
     def offset(self, place: Sequence[int | Cell]) -> Cell:
         """Return the distance of an entry from its run's first. The place of the run is 0."""
-        fixed, moving = self.layout.storage_offset(), []
+        lanes, fixed, moving = self.lanes, self.layout.storage_offset(), []
         for index, stride in zip(place, self.layout.stride(), strict=True):
             if isinstance(index, int):
                 fixed += index * stride
             else:
-                wide = self.lanes.cast(index, torch.int64)
-                moving.append(self.lanes.apply("mul", wide, INDEX(stride)))
-        total = INDEX(fixed)
-        for term in moving:
-            total = self.lanes.apply("add", total, term)
-        return total
+                wide = lanes.cast(index, torch.int64)
+                moving.append(lanes.apply("mul", wide, self._in_memory(stride)))
+        return functools.reduce(
+            functools.partial(lanes.apply, "add"), moving, self._in_memory(fixed)
+        )
+
+    @property
+    def run_stride(self) -> int:
+        shape = self.layout.shape
+        return self.layout.stride(shape.index(self.runs)) if self.runs in shape else 0
+
+    def _in_memory(self, distance: Any) -> Cell:
+        """Return what a `distance` in the layout comes to with `size` runs."""
+        span, build = self.runs * self.run_stride, self.lanes.builder
+        if not 0 < span <= distance:
+            return INDEX(distance)
+        times, rest = divmod(distance, span)
+        return build.add(build.mul(self.size, INDEX(times * self.run_stride)), INDEX(rest))
 
     def offsets(self, dim: int, index: np.ndarray) -> np.ndarray:
         """Return the entries that an `index` along `dim` names. One out of range gets the last."""
@@ -121,8 +136,7 @@ class Stored:
         """Return one address, or one for each lane, and whether a vector is to be found there."""
         lanes, build, layout = self.lanes, self.lanes.builder, self.layout
         element = stored_type(layout.dtype)
-        stride = layout.stride(layout.shape.index(self.runs)) if self.runs in layout.shape else 0
-        start = self.start
+        start, stride = self.start, self.run_stride
         if stride:
             start = build.gep(start, [build.mul(self.first, INDEX(stride))], source_etype=element)
         if stride in (0, 1) and not is_vector(offset):

@@ -192,6 +192,8 @@ class Unroller(Elementwise):
         if name == "where":
             return args[0].cells.merged(first.cells.item(), args[1].cells)
         if name in VIEWS:
+            if self.rolled(meta) != self.rolled(first.meta) and self.runs in first.meta.shape:
+                raise UnsupportedError("a view that hides the axis of runs")
             try:
                 return replace(stored, layout=operation(stored.layout, *args, **more))
             except RuntimeError:

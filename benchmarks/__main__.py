@@ -7,7 +7,7 @@ import tempfile
 
 import torch
 
-from benchmarks import commands, peers, pulls, scaling
+from benchmarks import commands, gpu, peers, pulls, scaling
 
 PARTS = {
     "policies": pulls.policies,
@@ -16,6 +16,7 @@ PARTS = {
     "shapes": pulls.shapes,
     "sweep": scaling.sweep,
     "cores": scaling.cores,
+    "gpu": gpu.gpu,
     "startup": commands.startup,
     "commands": commands.commands,
     "memory": commands.memory,

@@ -14,7 +14,7 @@ import torchbandit as tb
 from tests.best_arm.by_hand import bernoulli
 from tests.engine.examples import assert_same
 from tests.experiments.interrupting import Rounds, board, without_figures
-from torchbandit.engine import plan
+from torchbandit.engine import layouts
 from torchbandit.envs import Bernoulli, DriftingBernoulli, Gaussian, HeavyTailed
 from torchbandit.policies import LUCB, UCB, EvenSplit, SequentialHalving, TopTwoThompson
 from torchbandit.report.intervals import share_interval
@@ -195,7 +195,7 @@ def test_a_sweep_over_delta_gets_a_reference_for_its_winner():
 def test_blocks_and_batches_change_nothing(monkeypatch):
     deltas = [0.01, 0.1, 0.3]
     whole = compare(EASY, [TopTwoThompson(0.1)])
-    monkeypatch.setattr(plan, "EAGER_CELLS", 4 * 7)
+    monkeypatch.setattr(layouts, "EAGER_CELLS", 4 * 7)
     split = compare(EASY, dict(zip("abc", map(TopTwoThompson, deltas), strict=True)))
     np.testing.assert_equal(split["b"].totals, whole.totals)
     np.testing.assert_equal(split["b"].reference.totals, whole.reference.totals)

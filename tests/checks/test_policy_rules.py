@@ -360,17 +360,15 @@ def test_keeping_the_latest_graph_is_no_growth():
     assert only("autograd", KeepsItsLatestLoss()).status == "passed"
 
 
-def test_no_compiler_is_a_reason_to_skip(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")
+def test_an_unusable_cache_is_a_reason_to_skip(monkeypatch):
+    monkeypatch.setenv("TORCHBANDIT_CACHE", __file__)
     verdict = only("compiled", Sound())
     assert verdict.status == "skipped"
-    assert "there is no C++ compiler" in verdict.finding
+    assert "is not usable" in verdict.finding
 
 
-def test_so_is_a_step_that_needs_the_slow_compiler():
-    verdict = only("compiled", Sound(), tb.envs.Bernoulli(arms=600))
-    assert verdict.status == "skipped"
-    assert "compile=True" in verdict.finding
+def test_a_step_that_cannot_be_unrolled_is_checked_too():
+    assert only("compiled", Sound(), tb.envs.Bernoulli(arms=130)).status == "passed"
 
 
 @pytest.mark.parametrize("seed", [1, 2])

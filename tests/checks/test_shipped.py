@@ -17,9 +17,7 @@ MODELS = "torchbandit.models"
 def assert_agreement(report):
     """The check allows for chance. With a fixed seed, the bare 99% can be asked for."""
     verdict = report["compiled"]
-    if "no C++ compiler" in verdict.finding:
-        pytest.skip(verdict.finding)
-    assert verdict.status == "passed", verdict  # It is skipped unless the step unrolls.
+    assert verdict.status == "passed", verdict
     same, runs = map(int, re.match(r"(\d+) of (\d+) runs", verdict.finding).groups())
     assert same >= 0.99 * runs
 

@@ -12,7 +12,7 @@ import torch
 import torchbandit as tb
 from tests.engine.examples import Counting, Decaying, Sleeping, Summing, assert_same, run
 from tests.experiments.interrupting import board, files
-from torchbandit.engine import plan
+from torchbandit.engine import layouts
 from torchbandit.envs import DriftingGaussian, Gaussian
 from torchbandit.experiments import archive
 from torchbandit.experiments.folder import claim
@@ -126,7 +126,7 @@ def test_a_job_goes_on_from_its_checkpoint(env, policies, options, after, step, 
 def test_blocks_keep_their_shape_where_new_ones_would_get_another(rounds, tmp_path, jobs):
     job = functools.partial(run, Gaussian(), UCB(), runs=11)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "EAGER_CELLS", 40)
+        patch.setattr(layouts, "EAGER_CELLS", 40)
         whole = job()
         rounds.interrupt(2, lambda: job(folder=tmp_path))
     assert_same(job(resume=tmp_path), whole)
@@ -141,9 +141,9 @@ def test_a_policy_whose_state_cannot_be_saved_starts_again(make, rounds, tmp_pat
     assert "again from step 1" in caplog.text
 
 
-def test_a_compiled_job_starts_again_where_there_is_no_compiler(rounds, tmp_path, monkeypatch):
+def test_a_compiled_job_starts_again_where_it_cannot_be_compiled(rounds, tmp_path, monkeypatch):
     rounds.interrupt(2, lambda: run(Gaussian(), UCB(), compile=True, folder=tmp_path))
-    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("TORCHBANDIT_CACHE", __file__)
     assert_same(run(Gaussian(), UCB(), compile="auto", resume=tmp_path), run(Gaussian(), UCB()))
     assert rounds.starts[0] == 0
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import torchbandit as tb
 from tests.engine.examples import Counting, Decaying, Sleeping, Summing, assert_same, run
-from torchbandit.engine import plan
-from torchbandit.engine.compiler.libraries import InductorLibrary
+from torchbandit.engine import layouts
+from torchbandit.engine.compiler.libraries import NestLibrary
 from torchbandit.envs import Bernoulli, Gaussian
 from torchbandit.models import Baseline, Tabular
 from torchbandit.policies import UCB, EpsilonGreedy, Gradient, optimistic
@@ -87,7 +87,7 @@ def test_few_compiled_settings_have_blocks_of_their_own(jobs):
 @pytest.mark.parametrize("compile", [False, True])
 def test_blocks_with_spare_settings_and_runs(compile, jobs, monkeypatch):
     for name in ("EAGER_CELLS", "COMPILED_CELLS"):
-        monkeypatch.setattr(plan, name, 3 * 19 * 10)
+        monkeypatch.setattr(layouts, name, 3 * 19 * 10)
     swept(EpsilonGreedy, {"epsilon": FIVE}, jobs, compile=compile, runs=19)
     assert [len(block.settings) for block in jobs[0].blocks] == [3, 2]
     assert (jobs[0].loop.layout.width > 19) == compile
@@ -102,18 +102,17 @@ def test_blocks_with_spare_settings_and_runs(compile, jobs, monkeypatch):
 def test_any_cut_into_blocks(values, runs, block):
     env, policies = Gaussian(arms=3), [EpsilonGreedy(value) for value in values]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "EAGER_CELLS", 3 * block)
+        patch.setattr(layouts, "EAGER_CELLS", 3 * block)
         result = run(env, policies, runs, 10)
     assert_as_alone(result, env, policies, runs=runs, steps=10)
 
 
 def test_the_general_compiler_with_several_settings_a_context_and_a_long_delay(jobs, monkeypatch):
-    # One test for all three, since each such build takes many seconds.
-    monkeypatch.setattr("torchbandit.engine.compiler.unroll.MAX_CELLS", 0)
+    monkeypatch.setattr("torchbandit.engine.compiler.tiles.unroll.MAX_CELLS", 0)
     env, policies = Sleeping(), [EpsilonGreedy(value) for value in FIVE]
     options = {"steps": 300, "delay": 130, "update_every": 7}
     result = run(env, policies, compile=True, **options)
-    assert isinstance(jobs[0].loop.library, InductorLibrary)
+    assert isinstance(jobs[0].loop.library, NestLibrary)
     assert jobs[0].loop.layout.groups == 5
     assert_as_alone(result, env, policies, **options)
 

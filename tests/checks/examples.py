@@ -1,5 +1,7 @@
 """A sound policy and environment, which the tests break in one way each."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -27,6 +29,27 @@ class Sound(tb.Policy):
         pulled = feedback.pulled(self.problem.arms) * feedback.weight
         self.count += pulled
         self.total += pulled * feedback.reward
+
+
+class Reading(Sound):
+    """Keeps other averages for where the first feature is negative, if there is a context."""
+
+    def __init__(self):
+        super().__init__()
+        self.negative = Sound()
+
+    def is_negative(self, observation):
+        context = observation.context
+        return torch.tensor(False) if context is None else context[..., :1] < 0
+
+    def scores(self, observation):
+        usual, other = super().scores(observation), self.negative.scores(observation)
+        return other.where(self.is_negative(observation), usual)
+
+    def update(self, feedback):
+        negative = self.is_negative(feedback.observation)
+        super().update(replace(feedback, weight=feedback.weight * ~negative))
+        self.negative.update(replace(feedback, weight=feedback.weight * negative))
 
 
 class World(tb.Environment):

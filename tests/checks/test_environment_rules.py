@@ -44,6 +44,39 @@ class CountsFromZero(World):
         return tb.Observation(step - 1)
 
 
+@breaks("shapes", "arm_context has shape (23, 2, 4), not (23, 4, 2)", arm_features=2)
+class SwapsArmsAndFeatures(World):
+    def observe(self, step, random):
+        return tb.Observation(step, arm_context=random.normal(8).unflatten(-1, (2, 4)))
+
+
+@breaks("features", "At step 150 the context held nan", features=2)
+class LacksAValue(World):
+    def observe(self, step, random):
+        return tb.Observation(step, random.normal(2).where(step != 150, torch.nan))
+
+
+@breaks("features", "The context has the type torch.int64", features=2)
+class ShowsIntegers(World):
+    def observe(self, step, random):
+        return tb.Observation(step, random.normal(2).long())
+
+
+@breaks("asking", "changed observation.context in place", features=4)
+class AddsToTheContext(World):
+    def observe(self, step, random):
+        return tb.Observation(step, random.normal(4))
+
+    def expected_rewards(self, observation):
+        return observation.context.add_(self.means)
+
+
+@breaks("means", "the higher or the lower means", features=4)
+class PaysWithoutTheContext(AddsToTheContext):
+    def expected_rewards(self, observation):
+        return self.means + 0.2 * observation.context
+
+
 @breaks("seeding", "two results")
 class DrawsFromTorch(World):
     def forward(self, observation, arm, random):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import torchbandit as tb
-from tests.checks.examples import Sound, World, only
+from tests.checks.examples import Reading, Sound, World, only
 from torchbandit.checks.api import ENVIRONMENT_RULES, POLICY_RULES
 from torchbandit.checks.comparing import frequency_errors
 from torchbandit.checks.report import Report, Verdict
@@ -88,6 +88,13 @@ class NeedsAContext(Sound):
         return super().scores(observation) * observation.context[..., :1]
 
 
+class NeedsArmFeatures(Sound):
+    def reset(self, problem):
+        if problem.features or not problem.arm_features:
+            raise tb.InputError("It needs features of each arm, and no others.")
+        super().reset(problem)
+
+
 class NeedsTwoArms(Sound):
     def reset(self, problem):
         if problem.arms != 2:
@@ -102,9 +109,19 @@ class NeedsTime(Sound):
         super().reset(problem)
 
 
-@pytest.mark.parametrize("kind", [NeedsRealRewards, NeedsAContext, NeedsTwoArms, NeedsTime])
+@pytest.mark.parametrize("kind", [NeedsRealRewards, NeedsArmFeatures, NeedsTwoArms, NeedsTime])
 def test_it_finds_a_problem_that_the_policy_accepts(kind):
     assert only("learning", kind(), steps=200).status == "passed"
+
+
+def test_features_are_given_to_a_policy_that_reads_them():
+    assert only("probabilities", NeedsAContext()).status == "passed"
+    found = only("learning", Reading(), steps=200).finding
+    assert "follows the context" in found
+    assert "arm_context" not in found
+    assert "context" not in only("learning", Sound(), steps=200).finding
+    env = tb.envs.Logistic(arms=2, features=2)
+    assert "It ignores the context." in only("learning", Sound(), env, steps=200).finding
 
 
 def test_a_refusal_is_no_failure():

@@ -1,15 +1,17 @@
 """Each rule for policies catches a policy that was broken on purpose, and spares odd sound ones."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import torchbandit as tb
-from tests.checks.examples import Sound, assert_breaks, late, only
+from tests.checks.examples import Reading, Sound, assert_breaks, late, only
 from torchbandit.checks.api import POLICY_RULES
 from torchbandit.core.host import readable
+from torchbandit.engine.compiler import trials
 
 BROKEN = []
 
@@ -298,6 +300,69 @@ class OverlooksTheLastArm(Sound):
         return super().scores(observation) - 9 * (torch.arange(self.problem.arms) == 9)
 
 
+@breaks("shapes", "RuntimeError (test_policy_rules.py, line")
+class NeedsAContextAndMisreadsIt(Sound):
+    def scores(self, observation):
+        return self.total * observation.context
+
+
+@breaks("shapes", "RuntimeError (test_policy_rules.py, line")
+class MisreadsAnOptionalContext(Sound):
+    def scores(self, observation):
+        return self.total * (1 if observation.context is None else observation.context)
+
+
+@breaks("choosing", "Choosing changed observation.context in place")
+class ScalesInPlace(Reading):
+    def is_negative(self, observation):
+        return observation.context.div_(2)[..., :1] < 0
+
+
+@breaks("late feedback", "An update changed observation.context in place")
+class CentresInPlace(Reading):
+    def update(self, feedback):
+        feedback.observation.context.sub_(1)
+
+
+@breaks("extremes", "With features that are all 0")
+class DividesByTheLength(Sound):
+    def scores(self, observation):
+        return self.total / observation.context.norm(dim=-1, keepdim=True)
+
+
+@breaks("extremes", "With one feature: IndexError (test_policy_rules.py, line")
+class NeedsASecondFeature(Sound):
+    def scores(self, observation):
+        return self.total * observation.context[..., 1, None]
+
+
+@breaks("several decisions", "at once get other")
+class StandardisesOverTheBatch(Sound):
+    def scores(self, observation):
+        first = observation.context[..., :1]
+        return self.total * (first - first.mean(0) if first.ndim == 3 else first)
+
+
+@breaks("independence", "when they are among 3 runs")
+class GuessesTheAxisOfFeatures(Sound):
+    def scores(self, observation):
+        context = observation.context
+        return self.total * (context.T if len(context) == context.shape[1] else context)[:, :1]
+
+
+@breaks("learning", "Where the context shows which of two arms")
+class LearnsFromAnotherRunsContext(Reading):
+    def update(self, feedback):
+        seen = feedback.observation
+        super().update(replace(feedback, observation=replace(seen, context=seen.context.flip(0))))
+
+
+@breaks("learning", "Where the arm_context shows which of two arms")
+class ReadsOnlyTheSizeOfArmFeatures(Sound):
+    def scores(self, observation):
+        return super().scores(observation) + 0.1 * (observation.arm_context[..., 0] + 0.01).abs()
+
+
 @breaks("compiled", "After 200 steps")
 class TakesAWrongShortcut(Sound):
     def scores(self, observation):
@@ -350,6 +415,16 @@ def test_a_policy_that_runs_only_eagerly_passes_and_is_told_why():
     assert "It runs only eagerly: " in report["compiled"].finding
     with pytest.raises(tb.CheckError, match="It runs only eagerly"):
         only("compiled", Optimised(), compile=True)
+
+
+def test_a_policy_that_says_that_it_is_eager_is_never_traced(monkeypatch):
+    class Eager(Reading):
+        compiles = False
+
+    monkeypatch.setattr(trials, "record", lambda *_, **__: pytest.fail("It was traced."))
+    report = tb.check_policy(Eager(), steps=200)
+    assert report.skipped == ["compiled"]
+    assert "Eager runs only eagerly" in report["compiled"].finding
 
 
 def test_keeping_the_latest_graph_is_no_growth():

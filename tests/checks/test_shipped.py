@@ -12,6 +12,8 @@ from torchbandit.checks.easy import Easy
 # A quarter of the default, which would take twice as long.
 STEPS = 250
 MODELS = "torchbandit.models"
+LONG_STEPS = SEARCHES | {"bayes_ucb", "glr_kl_ucb", "ids", "imed", "kl_ucb_plus", "restarts"}
+WITH_ARM_FEATURES = {"lin_ts", "logistic_ucb", "neural_ucb"}
 
 
 def assert_agreement(report):
@@ -26,16 +28,20 @@ def assert_agreement(report):
 def test_policy(name):
     skip = ["learning"] * (name == "uniform")
     options = {"draws": 20} if name == "ids" else {}  # Eager steps take long with more.
-    report = tb.check_policy(POLICIES[name](**options), skip=skip, steps=STEPS)
+    # The time to compile grows with the arms.
+    env = Easy(tb.Problem(1, 4, rewards="binary")) if name in LONG_STEPS else None
+    report = tb.check_policy(POLICIES[name](**options), env, skip=skip, steps=STEPS)
     assert_agreement(report)
     assert report.skipped == skip + ["unavailable arms"] * (name in SEARCHES)
 
 
 @pytest.mark.parametrize("name", [name for name in EVERY_POLICY if name in CONTEXTUAL])
 def test_contextual_policy(name):
-    env = Easy(tb.Problem(1, 3, features=3, rewards="binary"))
-    report = tb.check_policy(EVERY_POLICY[name](), env, compile=False, steps=STEPS)
+    arm_features = 2 * (name in WITH_ARM_FEATURES)
+    env = Easy(tb.Problem(1, 4, features=3, rewards="binary", arm_features=arm_features))
+    report = tb.check_policy(EVERY_POLICY[name](), env, compile=False, steps=100)
     assert report.skipped == ["compiled"]
+    assert report["learning"].finding.count("It follows the") == 1 + bool(arm_features)
 
 
 @pytest.mark.parametrize("name", EAGER_PAIRS)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from torchbandit.checks import choosing, compiling, learning, repeating, rewards
-from torchbandit.checks.easy import Easy
+from torchbandit.checks.easy import FEATURES, Easy
 from torchbandit.checks.report import Report
 from torchbandit.checks.rules import Rule, judge
 from torchbandit.checks.subject import STAGES, Subject
@@ -45,6 +45,7 @@ ENVIRONMENT_RULES = (
     rewards.shapes,
     repeating.seeding,
     rewards.asking,
+    rewards.features,
     rewards.available_arms,
     rewards.bounds,
     rewards.means,
@@ -62,7 +63,7 @@ MAX_STEPS = 10**5
 PROBLEMS = tuple(
     Problem(1, arms, features, kind, arm_features=arm_features)
     for arms in (learning.EASY_ARMS, 2)
-    for features, arm_features in ((0, 0), (3, 0), (3, 4))
+    for features, arm_features in ((0, 0), (3, 0), (0, 4), (3, 4))
     for kind in ("binary", "real")
 )
 
@@ -86,7 +87,8 @@ def check_policy(
     ('passed', ['learning', 'compiled'])
 
     Args:
-        env: Where to try it. None takes an easy problem of a kind that the policy accepts.
+        env: Where to try it. None takes an easy problem of a kind that the policy accepts, with
+            a context and features of each arm if it reads them.
         skip: The names of rules to leave out, such as "learning" if it is not meant to learn.
         compile: "auto" skips the rule "compiled" if the policy cannot be compiled, or not
             quickly. True insists on it, and False skips it.
@@ -116,7 +118,7 @@ def check_environment(
 
     >>> import torchbandit as tb
     >>> print(tb.check_environment(tb.envs.Payout(), compile=False))  # doctest: +ELLIPSIS
-    Payout: 12 passed, 1 skipped
+    Payout: 13 passed, 1 skipped
       passed   shapes
     ...
     """
@@ -152,12 +154,28 @@ def _require_start(subject: Subject) -> None:
 
 
 def _on_easy_problem(subject: Subject) -> Subject:
-    """If the policy can take a step on none, return the first, where "shapes" will say why."""
+    """If the policy can take a step on none, "shapes" will say why, on one that lacks nothing."""
+    started = []
     for problem in PROBLEMS:
-        candidate = replace(subject, env=Easy(problem))
+        candidate = subject.on(Easy(problem))
         with contextlib.suppress(Exception):
-            candidate.trial(1)
-            return candidate
+            trial = candidate.trial()
+            started.append(candidate)
+            trial.until(1)
+            return _with_features(candidate)
+    return max(started, key=lambda each: each.sizes, default=subject)
+
+
+def _with_features(subject: Subject) -> Subject:
+    """Add each kind of feature that the policy can do without, but reads if it is there."""
+    for part, name in FEATURES.items():
+        problem = subject.env.describe(1)
+        if not getattr(problem, name):
+            richer = subject.on(Easy(replace(problem, **{name: getattr(PROBLEMS[-1], name)})))
+            try:
+                subject = richer if not richer.refusal() and richer.reads([part]) else subject
+            except Exception:  # It stumbles over them, and a rule will say how.
+                return richer
     return subject
 
 

@@ -1,14 +1,15 @@
 """The rules for a policy's `forward`."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from torchbandit.checks.comparing import STANDARD_ERRORS, TOLERANCE, frequency_errors
-from torchbandit.checks.easy import Easy
-from torchbandit.checks.repeating import unchanged
-from torchbandit.checks.rules import BrokenError, SkippedError, rule
+from torchbandit.checks.easy import FEATURES, Altered, Easy
+from torchbandit.checks.repeating import left_alone, unchanged
+from torchbandit.checks.rules import BrokenError, SkippedError, finding, rule
 from torchbandit.checks.subject import STAGES, Subject
 from torchbandit.checks.trial import Trial
 from torchbandit.core.arms import one_hot
@@ -44,17 +45,22 @@ def shapes(subject: Subject) -> None:
                 raise BrokenError(f"{name} has shape {tuple(values.shape)}, not {(runs, size)}.")
 
 
-@rule("choosing", "Change state in update only. The step is observation.step.")
+@rule(
+    "choosing",
+    "Change state in update only, and the observation nowhere: write x = x / 2, not x /= 2. The "
+    "step is observation.step.",
+)
 def choosing(subject: Subject) -> None:
     """Choosing changes nothing."""
     trial = subject.trial()
     for steps in STAGES[:-1]:
         observation = trial.until(steps).next_observation()
-        with unchanged(trial.block.policy, "Choosing"), torch.no_grad():
+        policy = trial.block.policy
+        with unchanged(policy, "Choosing"), left_alone(observation, "Choosing"), torch.no_grad():
             choice = _choice(trial, observation)
             choice.sample(trial.draws(1))
             choice.sample_with_propensity(trial.draws(1))
-            trial.block.policy.estimates(observation)
+            policy.estimates(observation)
 
 
 @rule(
@@ -145,19 +151,26 @@ def unavailable_arms(subject: Subject) -> None:
     needs=("probabilities",),
 )
 def extremes(subject: Subject) -> None:
-    """One arm, or rewards that are all the same, give no NaN."""
+    """One arm, equal rewards, and features that say nothing or are just one, give no NaN."""
     problem = subject.env.describe(1)
     cases = {
         "one arm": Easy(replace(problem, arms=1)),
         "rewards that are all low": Easy(problem, best=0, rest=0),
         "rewards that are all high": Easy(problem, best=1, rest=1),
     }
+    if given := [size for size in FEATURES.values() if getattr(problem, size)]:
+        single: dict[str, Any] = dict.fromkeys(given, 1)
+        cases |= {
+            "one feature": Easy(replace(problem, **single)),
+            "features that are all 0": Altered(problem, torch.zeros_like),
+            "features that are all 1": Altered(problem, torch.ones_like),
+        }
     for name, env in cases.items():
         if not subject.on(env).refusal():
             try:
                 require_distribution(subject.on(env).trial(STAGES[2]))
-            except BrokenError as finding:
-                raise BrokenError(f"With {name}: {finding}") from None
+            except Exception as error:
+                raise BrokenError(f"With {name}: {finding(error)}") from error
 
 
 def require_distribution(trial: Trial, observation: Observation | None = None) -> Tensor:

@@ -1,4 +1,7 @@
-"""The problem on which a policy is checked, unless another is given."""
+"""The problems on which a policy is checked, unless another is given."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -11,6 +14,8 @@ from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
 
 NOISE = 0.25
+# The parts of an observation that hold features, and the names of their sizes in a `Problem`.
+FEATURES = {"context": "features", "arm_context": "arm_features"}
 
 
 class Easy(Environment):
@@ -42,24 +47,70 @@ class Easy(Environment):
         if features := self.problem.features:
             context = 1 + NOISE * random.normal(features)
         if size := self.problem.arm_features:
-            # Each arm's first feature says how good it is.
+            # Each arm's features say how good it is.
             arm_context = NOISE * random.normal(self.arms * size).unflatten(-1, (self.arms, size))
-            arm_context[..., 0] += self.shares
+            arm_context = arm_context + self.shares[..., None]
         if self.sleeping:
             luck = random.uniform(self.arms)
             available = (luck > 0.6) | (luck == luck.amax(-1, keepdim=True))
         return Observation(step, context, available, arm_context)
 
     def expected_rewards(self, observation: Observation) -> Tensor:
-        return self._reward(self.shares)
+        return self._reward(self._shares(observation))
 
     def forward(self, observation: Observation, arm: Tensor, random: Random) -> Tensor:
-        share = take(self.shares, arm)
+        share = take(self._shares(observation), arm)
         if self.problem.rewards == "real":
             # With equal arms, the point is that all rewards are the same.
             return share + NOISE * (self.best != self.rest) * random.normal()
         return self._reward((random.uniform() < share).double())
 
+    def _shares(self, observation: Observation) -> Tensor:
+        return self.shares
+
     def _reward(self, share: Tensor) -> Tensor:
         low, high = (0, 1) if self.problem.rewards == "real" else self.problem.bounds
         return low * (1 - share) + high * share
+
+
+class Altered(Easy):
+    """Has the rewards of `Easy`, but shows some `parts` of the `FEATURES` after a `change`."""
+
+    def __init__(
+        self, like: Problem, change: Callable[[Tensor], Tensor], parts: Collection[str] = FEATURES
+    ) -> None:
+        super().__init__(like)
+        self.change, self.parts = change, tuple(parts)
+
+    def observe(self, step: Tensor, random: Random) -> Observation:
+        parts = super().observe(step, random).parts()
+        changed = {name: self.change(parts[name]) for name in self.parts if name in parts}
+        return Observation(step, **parts | changed)
+
+
+class Signalled(Easy):
+    """A coin decides at each step which of two arms is far better. Only `part` shows it.
+
+    All of the context is positive when arm 0 is better, or all features of the better arm are.
+    """
+
+    def __init__(self, like: Problem, part: str) -> None:
+        super().__init__(replace(like, arms=2))
+        self.part, self.stationary = part, False
+
+    def start(self, random: Random) -> None:
+        """No arm is the winner of a whole run."""
+
+    def observe(self, step: Tensor, random: Random) -> Observation:
+        parts, sign = super().observe(step, random).parts(), random.normal().sign()
+        if self.part == "context":
+            return Observation(step, **parts | {"context": sign * parts["context"].abs()})
+        shown = torch.stack([sign, -sign], -2) * (1 + parts["arm_context"]).abs()
+        return Observation(step, **parts | {"arm_context": shown})
+
+    def better(self, observation: Observation) -> Tensor:
+        """Return the better arm, `(runs, 1)`."""
+        return (getattr(observation, self.part).flatten(1)[:, :1] < 0).long()
+
+    def _shares(self, observation: Observation) -> Tensor:
+        return self.shares.masked_fill(one_hot(self.better(observation), 2), self.best)

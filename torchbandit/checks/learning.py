@@ -15,8 +15,8 @@ from torchbandit.checks.comparing import (
     runs_differ,
     state_of,
 )
-from torchbandit.checks.easy import Easy
-from torchbandit.checks.repeating import unchanged
+from torchbandit.checks.easy import FEATURES, Easy, Signalled
+from torchbandit.checks.repeating import left_alone, unchanged
 from torchbandit.checks.rules import BrokenError, SkippedError, rule
 from torchbandit.checks.subject import STAGES, Subject
 from torchbandit.checks.trial import Pull, Trial
@@ -63,7 +63,8 @@ def several_decisions(subject: Subject) -> None:
     # As many decisions as runs or arms would hide a wrong axis from broadcasting's own errors.
     log = subject.stage(STAGES[-1]).log[WARM:]
     at_once, in_turn = subject.trial(WARM), subject.trial(WARM)
-    for count in (1, subject.runs, min(subject.env.arms, 32)):
+    arms, features, _ = subject.sizes
+    for count in filter(None, (1, subject.runs, min(arms, 32), min(features, 16))):
         pulls, log = log[:count], log[count:]
         together = _stacked(pulls)
         _require_same_choices(at_once, together, pulls)
@@ -79,22 +80,54 @@ def several_decisions(subject: Subject) -> None:
 
 @rule(
     "late feedback",
-    "Do not assume that the reward of every earlier step has arrived. Count rewards in update.",
+    "Do not assume that the reward of every earlier step has arrived. Count rewards in update, and "
+    "leave the feedback's tensors as they are.",
     needs=("probabilities",),
 )
 def late_feedback(subject: Subject) -> None:
-    """The policy can choose while rewards are still on their way."""
-    require_distribution(subject.trial(STAGES[2], delay=5, update_every=3))
+    """The policy can choose while rewards are on their way, and spoils none that wait."""
+    trial = subject.trial(STAGES[2], delay=5, update_every=3)
+    require_distribution(trial)
+    with left_alone(trial.log[-1].observation, "An update"):
+        trial.block.policy.update(_feedback(trial, trial.log[-1]))
 
 
 @rule(
     "learning",
-    "Check the sign of the update, and that it reaches the state that forward reads. Give a slow "
-    'learner more steps, and one that is not meant to learn skip=["learning"].',
+    "Check the sign of the update, that it takes features from feedback.observation, and that it "
+    "reaches the state that forward reads. Give a slow learner more steps, and one that is not "
+    'meant to learn skip=["learning"].',
     needs=("probabilities",),
 )
 def learning(subject: Subject) -> str:
-    """An arm that is far better than the rest ends up favoured, wherever it stands."""
+    """A far better arm ends up favoured, also where only features that the policy reads show it."""
+    remarks, problem = [_finds_the_best_arm(subject)], subject.env.describe(1)
+    for part in (part for part, size in FEATURES.items() if getattr(problem, size)):
+        signalled = subject.on(Signalled(problem, part))
+        if not signalled.refusal():
+            ignored = not signalled.reads([part])
+            remarks.append(f"It ignores the {part}." if ignored else _follows(signalled))
+    return " ".join(remarks)
+
+
+def _follows(subject: Subject) -> str:
+    """Require that the policy beats a coin on a `Signalled` problem. Stop as soon as it does."""
+    env, steps = subject.env, subject.long_setup().steps
+    assert isinstance(env, Signalled)
+    trial = subject.trial(steps=steps)
+    for end in (steps // 8, steps // 4, steps // 2, steps):
+        latest = trial.until(end).log[-end // 4 :]
+        hits = torch.stack([pull.arm == env.better(pull.observation) for pull in latest]).double()
+        # The environment's coin makes each hit of a policy that is blind to it a fair toss.
+        if hits.mean() - 0.5 > STANDARD_ERRORS * 0.5 / hits.numel() ** 0.5:
+            return f"It follows the {env.part} {hits.mean():.0%} of the time by step {end}."
+    raise BrokenError(
+        f"Where the {env.part} shows which of two arms is by far the better, that arm was pulled "
+        f"{hits.mean():.0%} of the time by step {steps}. Chance gives 50%."
+    )
+
+
+def _finds_the_best_arm(subject: Subject) -> str:
     if not isinstance(subject.env, Easy):
         problem = subject.env.describe(1)
         subject = subject.on(Easy(replace(problem, arms=min(max(problem.arms, 2), EASY_ARMS))))

@@ -11,18 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from torchbandit.checks.comparing import State, difference, rows, runs_differ, state_of
+from torchbandit.checks.comparing import difference, rows, runs_differ, state_of
 from torchbandit.checks.rules import BrokenError, SkippedError, rule
 from torchbandit.checks.subject import STAGES, Subject
 from torchbandit.checks.trial import Trial
 from torchbandit.core.declarations import Hyperparameter
 from torchbandit.core.errors import InputError
+from torchbandit.core.messages import Observation
+from torchbandit.engine.compiler.compile import kept_eager_by
 from torchbandit.engine.compiler.trials import obstacle_to_splitting
 from torchbandit.engine.hidden import Snapshot
 from torchbandit.engine.setup import Layout
 
 STEPS = STAGES[2]
-# The most runs that are tried for having as many runs as arms.
+# The most runs that are tried for having as many runs as arms or features.
 MAX_SQUARE = 256
 
 
@@ -48,7 +50,7 @@ def seeding(subject: Subject) -> None:
     """The seed decides everything, whatever the global generators hold."""
     first = subject.stage(STEPS)
     seed_global_generators(2)
-    if name := difference(_outcome(subject, first), _outcome(subject, subject.trial(STEPS))):
+    if name := difference(subject.outcome(first), subject.outcome(subject.trial(STEPS))):
         raise BrokenError(f"The same seed gave two results, which differ in {name}.")
 
 
@@ -59,15 +61,24 @@ def seeding(subject: Subject) -> None:
     needs=("seeding",),
 )
 def independence(subject: Subject) -> None:
-    """A run does not notice the others, even if there are as many runs as arms."""
-    runs, arms = subject.runs, subject.env.arms
-    whole = _outcome(subject, subject.stage(STEPS))
+    """A run does not notice the others, even if there are as many runs as arms or features."""
+    for size in sorted({size for size in subject.sizes if 2 < size <= MAX_SQUARE} or {7}):
+        _require_same_among(subject, size)
+    if kept_eager_by(subject.setup()):
+        return
+    # The compiler's analysis also sees what would take many steps to show.
+    obstacle = obstacle_to_splitting(subject.setup(), Layout(2)) or ""
+    if "not independent" in obstacle:
+        raise BrokenError(f"{obstacle[0].upper()}{obstacle[1:]}.")
+
+
+def _require_same_among(subject: Subject, size: int) -> None:
     # Another place in the block shows dependence on a run's row.
-    first, size = 3, arms if 2 < arms <= MAX_SQUARE else 7
+    runs, first, whole = subject.runs, 3, subject.outcome(subject.stage(STEPS))
     part = Trial(subject.setup(runs=first + size), Layout(size), first).until(STEPS)
     shared = min(size, runs - first)
     among_all = rows(whole, runs, slice(first, first + shared))
-    among_few = rows(_outcome(subject, part), size, slice(shared))
+    among_few = rows(subject.outcome(part), size, slice(shared))
     # Integers may be row numbers.
     among_all = {name: values for name, values in among_all.items() if values.is_floating_point()}
     if found := runs_differ(among_all, among_few):
@@ -75,10 +86,6 @@ def independence(subject: Subject) -> None:
             f"{found[1]} of {shared} runs differ in {found[0]} when they are among {size} runs "
             f"instead of {runs}."
         )
-    # The compiler's analysis also sees what would take many steps to show.
-    obstacle = obstacle_to_splitting(subject.setup(), Layout(2)) or ""
-    if "not independent" in obstacle:
-        raise BrokenError(f"{obstacle[0].upper()}{obstacle[1:]}.")
 
 
 @rule(
@@ -97,8 +104,8 @@ def sweeps(subject: Subject) -> None:
     except InputError as refusal:
         raise SkippedError(f"It refuses a value per run: {refusal}") from None
     runs = subject.runs
-    alone = rows(_outcome(subject, subject.stage(STEPS)), runs, slice(None))
-    beside = rows(_outcome(subject, trial.until(STEPS)), 2 * runs, slice(runs, None))
+    alone = rows(subject.outcome(subject.stage(STEPS)), runs, slice(None))
+    beside = rows(subject.outcome(trial.until(STEPS)), 2 * runs, slice(runs, None))
     alone = {name: values for name, values in alone.items() if values.is_floating_point()}
     if found := runs_differ(alone, beside):
         raise BrokenError(
@@ -127,8 +134,8 @@ def saving(subject: Subject) -> None:
     module = subject.module(subject.trial(seed=subject.seed ^ 1))
     module.load_state_dict(saved)
     setattr(trial.block, subject.part, module)
-    whole = _outcome(subject, subject.stage(steps))
-    if name := difference(whole, _outcome(subject, trial.until(steps))):
+    whole = subject.outcome(subject.stage(steps))
+    if name := difference(whole, subject.outcome(trial.until(steps))):
         raise BrokenError(f"Saving and loading after step {steps // 2} led to another {name}.")
 
 
@@ -145,8 +152,8 @@ def reset(subject: Subject) -> None:
     setattr(trial.block, subject.part, used)
     if subject.part == "env":
         trial.block.env.start(trial.block.env_stream(0))
-    new = _outcome(subject, subject.stage(STEPS))
-    if name := difference(new, _outcome(subject, trial.until(STEPS))):
+    new = subject.outcome(subject.stage(STEPS))
+    if name := difference(new, subject.outcome(trial.until(STEPS))):
         raise BrokenError(f"Its earlier use led to another {name} after reset.")
 
 
@@ -166,10 +173,13 @@ def unchanged(module: nn.Module, action: str) -> Iterator[None]:
         raise BrokenError(f"{action} changed {name}.")
 
 
-def _outcome(subject: Subject, trial: Trial) -> State:
-    """Return all that a trial has come to, with the runs on the first axis."""
-    history = {f"the {name}s": trial.column(name)[..., 0].T.double() for name in ("arm", "reward")}
-    return state_of(subject.module(trial)) | history
+@contextmanager
+def left_alone(observation: Observation, action: str) -> Iterator[None]:
+    """Require that the `action` does not write into `observation`, which others may still read."""
+    before = {name: part.clone() for name, part in observation.parts().items()}
+    yield
+    if name := difference(before, observation.parts()):
+        raise BrokenError(f"{action} changed observation.{name} in place.")
 
 
 def _varied(policy: nn.Module) -> Iterator[tuple[str, Tensor]]:

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from torchbandit.checks.comparing import STANDARD_ERRORS, close
-from torchbandit.checks.repeating import unchanged
+from torchbandit.checks.easy import FEATURES
+from torchbandit.checks.repeating import left_alone, unchanged
 from torchbandit.checks.rules import BrokenError, rule
 from torchbandit.checks.subject import Subject
+from torchbandit.checks.trial import unsound_features
 
 # A normal draw lies further out once in 10^13, and a check sees about 10^6.
 LONGEST_TAIL = 7.5
@@ -51,10 +53,24 @@ def asking(subject: Subject) -> None:
     """Asking for the expected rewards changes nothing."""
     trial = subject.trial(3)
     env, observation = trial.block.env, trial.next_observation()
-    with unchanged(env, "Asking for the means"):
+    with unchanged(env, "Asking for the means"), left_alone(observation, "Asking for the means"):
         env.expected_rewards(observation)
         env.standings(observation)
         env.lower_bound()
+
+
+@rule("features", "Give features as finite floating-point numbers. Fill in what is missing.")
+def features(subject: Subject) -> None:
+    """Features are finite floating-point numbers."""
+    for name, values in subject.stage(0).next_observation().parts().items():
+        if name in FEATURES and not values.is_floating_point():
+            raise BrokenError(f"The {name} has the type {values.dtype}.")
+    for observation in (pull.observation for pull in subject.long.log):
+        if part := unsound_features(observation):
+            values = getattr(observation, part)
+            raise BrokenError(
+                f"At step {observation.step} the {part} held {values[~values.isfinite()][0]:g}."
+            )
 
 
 @rule("available arms", "Keep at least one arm available in every run, at every step.")

@@ -49,7 +49,7 @@ def judge(subject: Subject, rules: Sequence[Rule], skip: Collection[str]) -> Rep
     verdicts: list[Verdict] = []
     # For each rule that failed or was held up, the failure that is to blame.
     blamed: dict[str, str] = {}
-    first_crash = None
+    first_crash: BaseException | None = None
     for one in rules:
         if one.name in skip:
             verdicts.append(Verdict(one.name, "skipped", "As asked."))
@@ -63,16 +63,18 @@ def judge(subject: Subject, rules: Sequence[Rule], skip: Collection[str]) -> Rep
                 verdicts.append(Verdict(one.name, "skipped", str(reason)))
             except Exception as error:
                 blamed[one.name] = one.name
-                verdicts.append(Verdict(one.name, "failed", _finding(error), one.fix))
-                if not isinstance(error, BrokenError):
-                    first_crash = first_crash or error
+                verdicts.append(Verdict(one.name, "failed", finding(error), one.fix))
+                crash = error.__cause__ if isinstance(error, BrokenError) else error
+                if not isinstance(crash, BrokenError):
+                    first_crash = first_crash or crash
     report = Report(subject.title, tuple(verdicts))
     if report.failed:
         raise CheckError(report) from first_crash
     return report
 
 
-def _finding(error: Exception) -> str:
+def finding(error: Exception) -> str:
+    """Return what was seen; of a crash, also its kind and its place in the user's code."""
     if isinstance(error, BrokenError):
         return str(error)
     own = [

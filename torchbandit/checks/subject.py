@@ -1,11 +1,14 @@
 """The module that is being checked, and the trials that the rules share."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import torch
 
+from torchbandit.checks.comparing import State, difference, state_of
+from torchbandit.checks.easy import Altered, Easy
 from torchbandit.checks.trial import Trial
 from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError
@@ -41,25 +44,48 @@ class Subject:
     def title(self) -> str:
         return type(getattr(self, self.part)).__name__
 
+    @functools.cached_property
+    def sizes(self) -> tuple[int, int, int]:
+        """The numbers of arms, of features, and of each arm's features."""
+        problem = self.env.describe(1)
+        return problem.arms, problem.features, problem.arm_features
+
     @property
     def runs(self) -> int:
         """A number of runs that is unlikely to be the size of another axis."""
-        sizes = self.env.arms, self.env.describe(1).features
-        return next(runs for runs in (23, 29, 31) if runs not in sizes)
+        return next(runs for runs in (23, 29, 31, 37) if runs not in self.sizes)
 
     def module(self, trial: Trial) -> Stateful:
         """Return the trial's copy of the module that is being checked."""
         return getattr(trial.block, self.part)
 
+    def outcome(self, trial: Trial) -> State:
+        """Return all that a trial has come to, with the runs on the first axis."""
+        history = {f"the {n}s": trial.column(n)[..., 0].T.double() for n in ("arm", "reward")}
+        return state_of(self.module(trial)) | history
+
+    def reads(self, parts: Collection[str]) -> bool:
+        """Say whether these parts of an observation show in what the policy does or learns."""
+        problem = self.env.describe(1)
+
+        def seen(env: Easy) -> State:
+            trial = self.on(env).trial(STAGES[1])
+            with torch.no_grad():
+                chances = trial.block.policy(trial.next_observation()).probabilities(trial.draws(1))
+            return self.outcome(trial) | {"the probabilities": chances}
+
+        return bool(difference(seen(Easy(problem)), seen(Altered(problem, torch.neg, parts))))
+
     def on(self, env: Environment) -> "Subject":
         """Return the same policy on another environment."""
         return replace(self, env=env)
 
-    @property
+    @functools.cached_property
     def cells(self) -> int:
         """About how many numbers a step handles for each run."""
-        modules = (module for module in self.policy.modules() if isinstance(module, Stateful))
-        return self.env.arms * max(module.breadth(self.env.arms) for module in modules)
+        modules = self.stage(0).block.modules()
+        arms = self.env.arms
+        return arms * max(each.breadth(arms) for each in modules if isinstance(each, Stateful))
 
     @functools.cached_property
     def horizon(self) -> int:
@@ -100,13 +126,15 @@ class Subject:
         longest = max(self.horizon, self.steps)
         steps = self._first_accepted(longest, longest // 2, longest // 4, self.horizon)
         # The compiler knows the axis of runs by its size.
-        return self.setup(steps, runs=runs + WIDTH * (runs == self.env.arms))
+        while runs in self.sizes:
+            runs += WIDTH
+        return self.setup(steps, runs=runs)
 
     @functools.cached_property
     def long(self) -> Trial:
         """The first `steps` of that simulation."""
         setup = self.long_setup()
-        trial = Trial(setup, Layout(setup.runs), means=self.part == "env")
+        trial = Trial(setup, Layout(setup.runs), means=self.part == "env", features=False)
         return trial.until(min(setup.steps, self.steps))
 
     def _first_accepted(self, *horizons: int) -> int:

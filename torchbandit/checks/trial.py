@@ -6,6 +6,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from torchbandit.checks.easy import FEATURES
 from torchbandit.core.choices import Choice
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.policy import Policy
@@ -34,12 +35,15 @@ class Trial:
     Args:
         run: The number of its first run.
         means: Whether to note the expected rewards.
+        features: Whether to note all features, which can be large, or only those with a fault.
     """
 
-    def __init__(self, setup: Setup, layout: Layout, run: int = 0, means: bool = False) -> None:
+    def __init__(
+        self, setup: Setup, layout: Layout, run: int = 0, means: bool = False, features: bool = True
+    ) -> None:
         self.block, self.loop = Block(setup, layout, run), EagerLoop(setup, layout)
         self.log: list[Pull] = []
-        self.block.delivery = _Logged(self, means)
+        self.block.delivery = _Logged(self, means, features)
 
     def until(self, step: int) -> Self:
         """Take the steps up to this one."""
@@ -65,23 +69,32 @@ class Trial:
 class _Logged(Delivery):
     """Stands between the block and its policy, and takes notes."""
 
-    def __init__(self, trial: Trial, notes_means: bool) -> None:
+    def __init__(self, trial: Trial, notes_means: bool, notes_features: bool) -> None:
         super().__init__()
         self.inner, self.log = trial.block.delivery, trial.log
-        self.trial, self.notes_means = trial, notes_means
+        self.trial, self.notes_means, self.notes_features = trial, notes_means, notes_features
 
     def choose(self, policy: Policy, observation: Observation) -> Choice:
         means = None
         if self.notes_means:
             env = self.trial.block.env
             means = env.expected_rewards(observation).expand(env.problem.runs, env.arms).clone()
-        self.seen = _copied(observation), means
+        noted = observation
+        if not (self.notes_features or unsound_features(observation)):
+            noted = Observation(observation.step, available=observation.available)
+        self.seen = _copied(noted), means
         return self.inner.choose(policy, observation)
 
     def send(self, policy: Policy, feedback: Feedback, number: int) -> None:
         arm, reward = feedback.arm.clone(), feedback.reward.clone()
         self.log.append(Pull(*self.seen, arm, reward, feedback.propensity))
         self.inner.send(policy, feedback, number)
+
+
+def unsound_features(observation: Observation) -> str | None:
+    """Return the name of a part of `observation` with features that are not finite, if any."""
+    parts = observation.parts()
+    return next((n for n in FEATURES if n in parts and not parts[n].isfinite().all()), None)
 
 
 def _copied(observation: Observation) -> Observation:

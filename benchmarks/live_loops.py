@@ -14,7 +14,7 @@ import time
 import numpy as np
 
 ARMS, FEATURES, ROWS = 10, 20, 1000
-SECONDS = 1.0
+SECONDS = 0.6
 _rng = np.random.default_rng(0)
 CONTEXTS = _rng.normal(size=(ROWS, FEATURES))
 REWARDS = (_rng.random((ROWS, ARMS)) < np.linspace(0.05, 0.9, ARMS)).astype(int).tolist()
@@ -150,12 +150,20 @@ def lap(choose, update, batch):
     return seconds
 
 
+def seconds_per_decision(calls, batch):
+    """Return the least of three averages, which include work that is done only now and then."""
+    averages = []
+    for _ in range(3):
+        times = []
+        while sum(times) < SECONDS / 3:
+            times.append(lap(*calls, batch))
+        averages.append(sum(times) / len(times) / ROWS)
+    return min(averages)
+
+
 if __name__ == "__main__":
     library, policy, batch = sys.argv[1], sys.argv[2], int(sys.argv[3])
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        calls, times = globals()[library](policy, batch), []
-        while len(times) < 3 or sum(times) < SECONDS:
-            times.append(lap(*calls, batch))
-    print(min(times) / ROWS)
+        print(seconds_per_decision(globals()[library](policy, batch), batch))

@@ -187,8 +187,23 @@ class Agent:
         """Return what `choose` would draw from now, by label. This changes nothing."""
         with self._lock:
             loop, parts = self._loop, self._parts(None, context, available, arm_context)
-            chances = loop.driver.probabilities(loop.step, 1, parts)[0].tolist()
+            chances = loop.driver.probabilities(loop.step, parts)[0].tolist()
             return dict(zip(loop.arms.labels, chances, strict=True))
+
+    def recommend(self) -> Label:
+        """Return the arm that a search for the best arm takes to be it, so far."""
+        with self._lock:
+            if not self.policy.offers("recommend"):
+                raise InputError(
+                    f"{type(self.policy).__name__} names no best arm. Use a search, such as "
+                    "tb.policies.TopTwoThompson(), or look at probabilities()."
+                )
+            return self._loop.arms.labels[int(self.policy.recommend())]
+
+    def stopped(self) -> bool:
+        """Say whether a search for the best arm has seen enough. The agent can go on choosing."""
+        with self._lock:
+            return self.policy.offers("stopped") and bool(self.policy.stopped())
 
     def add_arm(self, arm: Label) -> None:
         """Add an arm, of which the policy knows only its prior."""

@@ -1,7 +1,6 @@
 """One learner of a policy, with arrays going in and coming out."""
 
 import copy
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,20 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbandit.core import choices
-from torchbandit.core.arms import pick, take
+from torchbandit.core.arms import pick
 from torchbandit.core.errors import BanditError, InputError
 from torchbandit.core.messages import PART_AXES, Feedback, Observation
 from torchbandit.core.policy import Policy
 from torchbandit.core.problem import Problem
-from torchbandit.core.random import Random, Stream
-from torchbandit.live import memory
+from torchbandit.core.stateful import Stateful
 from torchbandit.live.decisions import Parts
+from torchbandit.live.draws import Draws
+from torchbandit.live.memory import Memory
 
 # A batch goes through the policy in pieces whose temporary tensors have about this many entries.
 PIECE = 2**20
-# Uniform numbers are drawn for so many decisions at once.
-AHEAD = 4096
 # Each update pays for copying so many entries of state, which is what undoing one needs.
 COPIED = 2**15
 
@@ -40,16 +37,20 @@ class Driver:
 
     def __init__(self, policy: Policy, floor: float, seed: int) -> None:
         self.policy, self.floor = policy, floor
-        self._keys = {name: Stream(seed, name, 1).keys for name in ("arm", "choice", "update")}
-        self._uniforms, self._first_uniform = torch.empty(0), 0
+        self._draws, self._memory = Draws(seed), Memory(policy)
         self._one = torch.ones((), dtype=torch.float64)
+        problem = policy.problem
+        parts = (part for part in policy.modules() if isinstance(part, Stateful))
+        breadths = [part.breadth(problem.arms) for part in parts]
+        self._entries = problem.arms * max(*breadths, problem.features + problem.arm_features)
+        # How many draws estimate the probabilities. The first decision shows that.
+        self._times = 0
 
         # To undo an update, go back to a copy of the state and repeat the updates since.
         self._copy: dict[str, Any] = {}
         self._since: list[Parts] = []
-        tensors = itertools.chain(policy.buffers(), policy.parameters())
-        self._updates_per_copy = 1 + sum(values.numel() for values in tensors) // COPIED
-        self._sound = not memory.has_nan(policy, COPIED)
+        self._updates_per_copy = 1 + self._memory.size() // COPIED * self._memory.is_whole()
+        self._sound = not self._memory.has_nan(COPIED)
 
     @staticmethod
     def started(policy: Any, problem: Problem) -> Policy:
@@ -63,36 +64,23 @@ class Driver:
             raise InputError(f"{type(policy).__name__}.reset must call super().reset(problem).")
         return policy
 
-    @torch.no_grad()
-    def probabilities(self, step: int, rows: int, parts: Parts) -> Tensor:
-        """Return the probabilities of `rows` decisions from `step` on: `(rows, 1, arms)`.
-
-        A single decision has no leading axis. Estimates from draws use those of `step` for all.
-        """
-        policy = self.policy
-        steps = torch.tensor(step) if rows == 1 else torch.arange(step, step + rows)[:, None, None]
-        observation = _observation(steps, parts)
-        random = Random(self._keys["choice"], steps if rows == 1 else steps[:1])
-        own = policy(observation).probabilities(random)
-        even: Tensor | float = 1 / policy.problem.arms
-        if observation.available is not None:
-            even = policy.settle(choices.Uniform(), observation).probabilities()
-        if not own.numpy().min() >= 0:
-            name = type(policy).__name__
-            raise BanditError(f"{name} gave no valid probabilities. Try it with tb.check_policy.")
-        # Rounding can take a sum of shares one bit past 1.
-        return (own * (1 - self.floor)).add_(even * self.floor).clamp_(max=1)
+    def probabilities(self, step: int, parts: Parts) -> np.ndarray:
+        """Return the probabilities of the decision at `step`: `(1, arms)`."""
+        return self._probabilities(step, step, 1, parts)
 
     def choose(self, step: int, rows: int, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
         """Return the arms of `rows` decisions from `step` on, and the probability that each had."""
+        uniform = self._draws.uniform(step, rows)
+        if rows == 1:
+            return _drawn(self.probabilities(step, parts), uniform)
+        if rows and parts and not self._times:
+            self.probabilities(step, {name: values[:1] for name, values in parts.items()})
         arms, propensities = np.empty(rows, np.int64), np.empty(rows)
-        for piece in self._pieces(rows, parts):
-            first, count = step + piece.start, piece.stop - piece.start
+        # Only decisions that differ in no more than their step share a posterior's estimate.
+        for piece in self._pieces(rows, self._times if parts else 1):
             own = {name: values[piece] for name, values in parts.items()}
-            probabilities = self.probabilities(first, count, own)
-            arm = pick(probabilities, self._uniform(first, count))
-            arms[piece] = arm.numpy().ravel()
-            propensities[piece] = take(probabilities, arm).numpy().ravel()
+            chances = self._probabilities(step, step + piece.start, piece.stop - piece.start, own)
+            arms[piece], propensities[piece] = _drawn(chances, uniform[piece])
         return arms, propensities
 
     def learn(self, rows: Parts, record: Callable[[], None]) -> None:
@@ -101,17 +89,17 @@ class Driver:
         Beside their circumstances, `rows` have a "step", "arm", "reward" and maybe "propensity".
         """
         if len(self._since) % self._updates_per_copy == 0:
-            self._copy, self._since = memory.capture(self.policy), []
+            self._copy, self._since = self._memory.capture(), []
         try:
             self._update(rows)
-            if self._sound and memory.has_nan(self.policy, COPIED):
+            if self._sound and self._memory.has_nan(COPIED):
                 raise Spoilt(
                     f"This feedback would leave a NaN in {type(self.policy).__name__}, so it was "
                     "not taken. Are the rewards or the context far larger than usual?"
                 )
             record()
         except BaseException:
-            memory.restore(self.policy, self._copy)
+            self._memory.restore(self._copy)
             for earlier in self._since:
                 self._update(earlier)
             raise
@@ -119,41 +107,59 @@ class Driver:
         if len(rows["arm"]) >= self._updates_per_copy:  # They have paid for the next copy.
             self._since = []
 
-    def _update(self, rows: Parts) -> None:
-        with torch.inference_mode(False):  # This also switches autograd on.
-            for piece in self._pieces(len(rows["arm"]), {}):
-                single = piece.stop - piece.start == 1
-                shape = (1, 1) if single else (-1, 1, 1)
-                own = {name: values[piece] for name, values in rows.items()}
-                step = torch.from_numpy(own["step"].reshape(() if single else shape))
-                columns = {
-                    name: torch.from_numpy(own[name].reshape(shape))
-                    for name in own.keys() & {"arm", "reward", "propensity"}
-                }
-                random = Random(self._keys["update"], step)
-                observation = _observation(step, own)
-                feedback = Feedback(observation, random=random, weight=self._one, **columns)
-                (self.policy.update if single else self.policy.update_many)(feedback)
+    def _probabilities(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
+        """Return a row for each decision, or one for all, in a call that began at step `call`."""
+        steps = np.array(step) if rows == 1 else np.arange(step, step + rows).reshape(-1, 1, 1)
+        arms, random = self.policy.problem.arms, self._draws.for_estimate(call, rows > 1)
+        with torch.set_grad_enabled(False):
+            choice = self.policy(_observation(torch.from_numpy(steps), parts))
+            own = choice.probabilities(random).double().numpy().reshape(rows, arms)
+        self._times = max(self._times, random.times)
+        own = own if own.strides[0] else own[:1]
+        total = np.einsum("ij->i", own)[:, None]
+        if not (own.min() >= 0 and total.min() > 0):
+            name = type(self.policy).__name__
+            raise BanditError(f"{name} gave no valid probabilities. Try it with tb.check_policy.")
+        mask = parts.get("available")
+        even = 1 / arms if mask is None else mask / mask.sum(-1, keepdims=True)
+        # The total of a float32 softmax is not quite 1, and a sum of shares can be one bit past it.
+        chances = own * ((1 - self.floor) / total) + even * self.floor
+        return np.minimum(chances, 1, out=chances)
 
-    def _pieces(self, rows: int, parts: Parts) -> list[slice]:
-        if rows == 1:
-            return [slice(0, 1)]
-        problem = self.policy.problem
-        modules = (module for module in self.policy.modules() if hasattr(module, "breadth"))
-        breadth = max(module.breadth(problem.arms) for module in modules)  # type: ignore[operator]
-        breadth = max(breadth, problem.features + problem.arm_features)
-        # Decisions that differ in more than their step do not share a posterior's estimate.
-        breadth = max(breadth, choices.DRAWS) if parts else breadth
-        size = max(PIECE // (problem.arms * breadth), 1)
+    def _update(self, rows: Parts) -> None:
+        if not torch.is_grad_enabled() or torch.is_inference_mode_enabled():
+            with torch.inference_mode(False):  # This also switches autograd on.
+                self._update(rows)
+        elif len(rows["arm"]) == 1:
+            self.policy.update(self._feedback(rows, (1, 1), ()))
+        else:
+            for piece in self._pieces(len(rows["arm"])):
+                own = {name: values[piece] for name, values in rows.items()}
+                self.policy.update_many(self._feedback(own, (-1, 1, 1), (-1, 1, 1)))
+
+    def _feedback(self, rows: Parts, shape: tuple[int, ...], of_step: tuple[int, ...]) -> Feedback:
+        step = torch.from_numpy(rows["step"].reshape(of_step))
+        columns = {
+            name: torch.from_numpy(rows[name].reshape(shape))
+            for name in ("arm", "reward", "propensity")
+            if name in rows
+        }
+        random = self._draws.for_update(step)
+        return Feedback(_observation(step, rows), random=random, weight=self._one, **columns)
+
+    def _pieces(self, rows: int, times: int = 1) -> list[slice]:
+        size = max(PIECE // max(self._entries, self.policy.problem.arms * times), 1)
         return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
-    def _uniform(self, step: int, rows: int) -> Tensor:
-        start = step - self._first_uniform
-        if not 0 <= start <= len(self._uniforms) - rows:
-            steps = torch.arange(step, step + max(rows, AHEAD))[:, None, None]
-            self._uniforms = Random(self._keys["arm"], steps).uniform()
-            self._first_uniform, start = step, 0
-        return self._uniforms[start] if rows == 1 else self._uniforms[start : start + rows]
+
+def _drawn(chances: np.ndarray, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return an arm for each `uniform` draw and its chance, from one row for all or for each."""
+    if len(chances) == 1:
+        running = chances[0].cumsum()
+        arms = running.searchsorted(uniform * running[-1], "right")
+        return arms, chances[0][arms]
+    arms = pick(torch.from_numpy(chances), torch.from_numpy(uniform[:, None])).numpy()[:, 0]
+    return arms, chances[np.arange(len(arms)), arms]
 
 
 def _observation(step: Tensor, parts: Parts) -> Observation:

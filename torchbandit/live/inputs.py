@@ -4,6 +4,7 @@ import math
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
 from decimal import Decimal
+from enum import Enum
 from numbers import Real
 from typing import Any
 
@@ -123,7 +124,8 @@ def share(name: str, value: Any) -> float:
 
 def ids(values: Any) -> np.ndarray:
     """Return the ids of decisions. One that has come back as a float, such as 17.0, counts."""
-    given = values if isinstance(values, list) else listed("ids", values)
+    plain = isinstance(values, list) or (isinstance(values, np.ndarray) and values.ndim == 1)
+    given = values if plain else listed("ids", values)
     try:
         array = np.asarray(given)
         if array.ndim == 1 and array.dtype.kind == "i":
@@ -135,6 +137,8 @@ def ids(values: Any) -> np.ndarray:
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...], low: float, high: float) -> np.ndarray:
     """Return a float64 copy, so that the caller may use its own array again."""
+    if not shape and type(values) in (bool, int, float) and low <= values <= high:
+        return np.array(values, np.float64)
     try:
         array = np.asarray(values.tolist() if isinstance(values, Tensor) else values)
         if array.dtype == object and all(isinstance(x, Real | Decimal) for x in array.flat):
@@ -149,7 +153,8 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...], low: float, high: f
         wanted = f"have shape {shape}" if shape else "be one number"
         raise InputError(f"{name} must {wanted}, but has shape {array.shape}.")
     array = array.astype(np.float64, order="C").reshape(shape)
-    if not (within := (array >= low) & (array <= high)).all():
+    if array.size and not low <= array.min() <= array.max() <= high:
+        within = (array >= low) & (array <= high)
         raise _refusal(name, array, ~within, f"a number from {low:g} to {high:g}")
     return array
 
@@ -162,6 +167,7 @@ def _refusal(name: str, array: np.ndarray, wrong: np.ndarray, wanted: str) -> In
 
 def _label(value: Any) -> Label:
     value = value.item() if isinstance(value, np.generic) else value
+    value = value.value if isinstance(value, Enum) and isinstance(value, str | int) else value
     kind = type(value)
     text = kind is str and value.encode(errors="replace").decode() == value
     if not (text or kind is int or (kind is float and math.isfinite(value))):

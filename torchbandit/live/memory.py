@@ -10,7 +10,6 @@ import enum
 import logging
 import os
 import random
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,54 +40,71 @@ class NotData(Exception):
     """A value that cannot be written as plain data."""
 
 
-def capture(policy: nn.Module, complete: bool = False) -> dict[str, dict[str, Any]]:
-    """Return a copy of what each module holds. If it must be `complete`, refuse other objects."""
-    memory: dict[str, dict[str, Any]] = {}
-    for path, module in policy.named_modules():
-        memory[path] = held = {}
-        for name, values in _tensors(module):
-            held[name] = ["tensor", _array(values)]
-        for name in vars(module).keys() - NOT_MEMORY:
-            try:
-                held[name] = _attribute(vars(module)[name])
-            except NotData as error:
-                if complete and not _fixed(value := error.args[0]):
-                    raise InputError(
-                        f"{type(module).__name__}.{name} holds a {type(value).__name__}, which "
-                        "cannot be saved without pickle. Keep what is learnt in tb.state, "
-                        "tensors, arrays or plain Python values."
-                    ) from None
-    return memory
+class Memory:
+    """What the modules of `policy` hold."""
 
+    def __init__(self, policy: nn.Module) -> None:
+        self._modules = dict(policy.named_modules())
+        self._tables = [t for m in policy.modules() for t in (m._buffers, m._parameters) if t]
 
-@torch.no_grad()
-def restore(policy: nn.Module, memory: dict[str, dict[str, Any]]) -> None:
-    """Give `policy` a captured `memory`. Its tensors stay the same objects, for optimisers."""
-    for path, module in policy.named_modules():
-        tensors, attributes = dict(_tensors(module)), vars(module)
-        for name, data in memory[path].items():
-            value, old = decoded(data), tensors.get(name, attributes.get(name))
-            keeper = next((kind for kind in KEEPERS if isinstance(old, kind)), None)
-            if keeper is not None:
-                KEEPERS[keeper][1](old, value)
-            elif name in tensors and old.shape == value.shape:
-                old.copy_(value)
-                old.grad = None
-            elif name in tensors:
-                old.data = value
-            elif name in module._buffers:
-                module._buffers[name] = value
-            elif name not in NOT_MEMORY and not callable(getattr(module, name, None)):
-                attributes[name] = value
+    def capture(self, whole: bool = False) -> dict[str, dict[str, Any]]:
+        """Return a copy of it. If that must be `whole`, refuse objects of other kinds."""
+        memory: dict[str, dict[str, Any]] = {}
+        for path, module in self._modules.items():
+            memory[path] = held = {n: ["tensor", _array(v)] for n, v in _tensors(module).items()}
+            attributes = vars(module)
+            for name in attributes.keys() - NOT_MEMORY:
+                value = attributes[name]
+                try:
+                    held[name] = value if type(value) in PLAIN else _attribute(value)
+                except NotData as error:
+                    if whole and not _fixed(value := error.args[0]):
+                        raise InputError(
+                            f"{type(module).__name__}.{name} holds a {type(value).__name__}, which "
+                            "cannot be saved without pickle. Keep what is learnt in tb.state, "
+                            "tensors, arrays or plain Python values."
+                        ) from None
+        return memory
 
+    @torch.no_grad()
+    def restore(self, memory: dict[str, dict[str, Any]]) -> None:
+        """Put back a captured `memory`. Tensors stay the same objects, for optimisers."""
+        for path, module in self._modules.items():
+            tensors, attributes = _tensors(module), vars(module)
+            for name, data in memory[path].items():
+                value, old = decoded(data), tensors.get(name, attributes.get(name))
+                keeper = next((kind for kind in KEEPERS if isinstance(old, kind)), None)
+                if keeper is not None:
+                    KEEPERS[keeper][1](old, value)
+                elif name in tensors and old.shape == value.shape:
+                    old.copy_(value)
+                    old.grad = None
+                elif name in tensors:
+                    old.data = value
+                elif name in module._buffers:
+                    module._buffers[name] = value
+                elif name not in NOT_MEMORY and not callable(getattr(module, name, None)):
+                    attributes[name] = value
 
-def has_nan(policy: nn.Module, largest: int) -> bool:
-    """Say whether one of the tensors with up to `largest` entries holds a NaN."""
-    for module in policy.modules():
-        for _, values in _tensors(module):
-            if values.numel() <= largest and not torch.equal(values, values):
-                return True
-    return False
+    def is_whole(self) -> bool:
+        """Say whether `capture` leaves nothing out."""
+        try:
+            self.capture(whole=True)
+        except InputError:
+            return False
+        return True
+
+    def size(self) -> int:
+        """Return how many entries the tensors have."""
+        return sum(v.numel() for table in self._tables for v in table.values() if v is not None)
+
+    def has_nan(self, largest: int) -> bool:
+        """Say whether one of the tensors with up to `largest` entries holds a NaN."""
+        return any(
+            values is not None and values.numel() <= largest and not values.equal(values)
+            for table in self._tables
+            for values in table.values()
+        )
 
 
 def encoded(value: Any) -> Any:
@@ -125,8 +141,6 @@ def decoded(data: Any) -> Any:
 
 
 def _attribute(value: Any) -> Any:
-    if type(value) in PLAIN:
-        return value
     for kind, (state_of, _) in KEEPERS.items():
         if isinstance(value, kind):
             return encoded(state_of(value))
@@ -138,12 +152,9 @@ def _fixed(value: Any) -> bool:
     return frozen or callable(value) or isinstance(value, FIXED)
 
 
-def _tensors(module: nn.Module) -> Iterator[tuple[str, Tensor]]:
-    for tensors in (module._buffers, module._parameters):
-        for name, values in tensors.items():
-            if values is not None:
-                yield name, values
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    return {n: v for n, v in (module._buffers | module._parameters).items() if v is not None}
 
 
 def _array(values: Tensor) -> np.ndarray:
-    return values.numpy(force=True).copy()
+    return (values.detach() if values.requires_grad else values).numpy().copy()

@@ -44,6 +44,11 @@ class Pending:
     def find(self, ids: np.ndarray) -> np.ndarray:
         """Return the rows of open decisions, or refuse an id that is not open or comes twice."""
         known = self._columns["id"][self._start : self._end]
+        # Rewards often come in the order of their decisions.
+        row = known.searchsorted(ids[0]) + self._start
+        run = slice(row, min(row + len(ids), self._end))
+        if np.array_equal(self._columns["id"][run], ids) and self._open[run].all():
+            return np.arange(run.start, run.stop)
         rows = np.minimum(known.searchsorted(ids), len(known) - 1) + self._start
         found = np.zeros(len(ids), bool)
         if self.count:
@@ -68,7 +73,7 @@ class Pending:
 
     def get(self, rows: np.ndarray) -> Parts:
         """Return a copy of `rows`."""
-        return {name: column[rows] for name, column in self._columns.items()}
+        return {name: column.take(rows, 0) for name, column in self._columns.items()}
 
     def columns(self) -> Parts:
         """Return a copy of all open decisions."""

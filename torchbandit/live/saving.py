@@ -10,10 +10,11 @@ from torchbandit.core.errors import BanditError, InputError
 from torchbandit.core.policy import Policy
 from torchbandit.core.problem import Problem
 from torchbandit.experiments import archive
-from torchbandit.live import blueprint, log, memory
+from torchbandit.live import blueprint, log
 from torchbandit.live.driver import Driver
 from torchbandit.live.inputs import Arms
 from torchbandit.live.loop import Loop, Options
+from torchbandit.live.memory import Memory
 from torchbandit.live.writer import Writer, events
 
 KIND = "saved agent"
@@ -31,7 +32,7 @@ def content(loop: Loop, path: Path) -> dict[str, Any]:
         position = {"path": where, "name": writer.name, "size": writer.size}
     return {
         "policy": blueprint.describe(policy),
-        "memory": memory.capture(policy, complete=True),
+        "memory": Memory(policy).capture(whole=True),
         "problem": dataclasses.asdict(policy.problem),
         "options": dataclasses.asdict(loop.options),
         "arms": loop.arms.labels,
@@ -82,7 +83,7 @@ def _restored(saved: dict[str, Any], given: Policy | type[Policy] | None) -> Loo
     policy = Driver.started(blueprint.build(saved["policy"], given), problem)
     blueprint.check(saved["policy"], policy)
     _check_shapes(policy, saved["memory"])
-    memory.restore(policy, saved["memory"])
+    Memory(policy).restore(saved["memory"])
     loop = Loop(policy, Arms(saved["arms"]), Options(**saved["options"]))
     loop.name, loop.step, loop.next_id = saved["name"], saved["step"], saved["next_id"]
     if len(saved["open"]["id"]):

@@ -6,7 +6,7 @@
 (100,)
 """
 
-from torchbandit import data, detectors, envs, models, offline, policies, schedules
+from torchbandit import data, detectors, envs, live, models, offline, policies, schedules
 from torchbandit.checks.api import check_environment, check_policy
 from torchbandit.checks.report import CheckError
 from torchbandit.core import arms, choices
@@ -48,6 +48,7 @@ __all__ = [
     "detectors",
     "envs",
     "hyperparameter",
+    "live",
     "log_range",
     "models",
     "offline",

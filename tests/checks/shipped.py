@@ -20,7 +20,7 @@ OPTIONS = {
 }
 
 
-def _make(path, kind, **options):
+def _make(path, kind, /, **options):
     return build(yaml.safe_load(path.read_text(encoding="utf-8")) | options, kind)
 
 

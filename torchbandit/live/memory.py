@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LRScheduler
 
 from torchbandit.core.errors import InputError
 
@@ -27,6 +28,9 @@ NOT_MEMORY = frozenset(vars(nn.Module())) | {"problem", "_arguments", "_declared
 # Objects that give out their state, with the way to get it and the way to put it back.
 KEEPERS: dict[type, tuple[Any, Any]] = {
     torch.optim.Optimizer: (lambda o: o.state_dict(), lambda o, state: o.load_state_dict(state)),
+    LRScheduler: (lambda o: o.state_dict(), lambda o, state: o.load_state_dict(state)),
+    collections.defaultdict: (dict, lambda o, state: o.clear() or o.update(state)),
+    np.random.RandomState: (np.random.RandomState.get_state, np.random.RandomState.set_state),
     torch.Generator: (torch.Generator.get_state, torch.Generator.set_state),
     random.Random: (random.Random.getstate, random.Random.setstate),
     np.random.Generator: (
@@ -149,7 +153,8 @@ def _attribute(value: Any) -> Any:
 
 def _fixed(value: Any) -> bool:
     frozen = dataclasses.is_dataclass(value) and value.__dataclass_params__.frozen  # type: ignore[union-attr]
-    return frozen or callable(value) or isinstance(value, FIXED)
+    ours = type(value).__module__.startswith("torchbandit.")  # Those declare all their state.
+    return frozen or ours or callable(value) or isinstance(value, FIXED)
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:

@@ -86,10 +86,11 @@ class Writer:
         return 1
 
     def _locked(self) -> filelock.BaseFileLock:
-        if self.path in _holders:
-            gc.collect()  # An agent that was dropped, but is part of a cycle, does not count.
         if (holder := _holders.get(self.path)) and holder.agent == self.agent:
             holder.close("an agent that was loaded from its saved file took the log over")
+        elif holder and not holder._ended:
+            del holder
+            gc.collect()  # An agent that was dropped, but is part of a cycle, does not count.
         lock = filelock.FileLock(f"{self.path}.lock", blocking=False, thread_local=False)
         try:
             lock.acquire()

@@ -39,8 +39,8 @@ class Arrays(Source):
     def rest(self, column: int, decimal: str | None, rows: int | None = None) -> Texts:
         return _texts(self._cells(column)[:rows][np.isnan(self.plain(column, decimal)[:rows])])
 
-    def texts(self, column: int) -> Texts:
-        return _texts(self._cells(column))
+    def texts(self, column: int, rows: int | None = None) -> Texts:
+        return _texts(self._cells(column)[:rows])
 
     def vectors(self, column: int) -> np.ndarray | None:
         cells = self._columns[column]
@@ -80,7 +80,7 @@ def _array(what: str, cells: Any) -> np.ndarray:
 
 def _converted(cells: Any) -> np.ndarray:
     if isinstance(cells, Tensor):
-        cells = cells.detach().cpu()
+        cells = cells.detach().cpu().to_dense()
         return (
             cells.float() if cells.is_floating_point() and cells.itemsize < 4 else cells
         ).numpy()

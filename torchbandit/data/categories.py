@@ -1,18 +1,23 @@
 """Which spellings in a column are the same category, and the order of categories."""
 
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from torchbandit.data.numerals import Notation, numeral
+from torchbandit.data.numerals import Notation, is_missing, is_numeral, numeral
 from torchbandit.data.source import Texts
 
 Label = str | int | float
+# A spelling, and what is to be said of it.
+Doubt = tuple[str, str] | None
+TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = re.compile(r"([-+]?[0-9]{1,100})(?:[.,]0{1,2})?")
-INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 # With this many letters in both cases, a column is about letters.
 ALPHABET = 20
 
@@ -22,18 +27,49 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(INVISIBLE).split())
 
 
-def categories(texts: Texts, notation: Notation) -> tuple[np.ndarray, list[Label]]:
-    """Return the category of each cell, -1 if it is empty, and the categories in natural order."""
+class Categories(NamedTuple):
+    """Each cell's place among the `labels`, or -1 if it has none.
+
+    Attributes:
+        wrong: The first row that cannot be trusted, and why.
+        unsure: Likewise, a spelling that is near enough another for a feature, but not for an arm.
+    """
+
+    codes: np.ndarray
+    labels: list[Label]
+    wrong: tuple[int, str] | None
+    unsure: tuple[int, str] | None
+
+
+def categorised(texts: Texts, notation: Notation, exact: bool) -> Categories:
+    """Sort cells into categories, in natural order. If `exact`, every spelling is meant."""
     spellings = [tidy(text) for text in texts.spellings]
     counts: dict[str, int] = defaultdict(int)
     for spelling, count in zip(spellings, texts.counts().tolist(), strict=True):
         counts[spelling] += count
     counts.pop("", None)
-    meanings = _numbers(list(counts), notation) or _words(counts)
+    # Among words, NA may be a country and "-" a sign.
+    meanings = _numbers([each for each in counts if exact or not is_missing(each)], notation)
+    wrong = unsure = None
+    if not meanings:
+        groups = [] if exact else _near_spellings(counts)
+        meanings = {each: each for each in counts} | {x: xs[0] for xs in groups for x in xs}
+        if not exact:
+            last = spellings[texts.codes[-1]]
+            wrong = _total(last, counts) or _stray_word(counts) or _doubt(groups, _is_code)
+            unsure = _doubt(groups, _is_phrase)
     labels = sorted(set(meanings.values()), key=_natural)
-    codes = {label: code for code, label in enumerate(labels)}
-    recoded = [codes[meanings[spelling]] if spelling else -1 for spelling in spellings]
-    return np.array(recoded, np.int64)[texts.codes], labels
+    places = {label: code for code, label in enumerate(labels)}
+    recoded = [places[meanings[each]] if each in meanings else -1 for each in spellings]
+
+    def located(doubt: Doubt) -> tuple[int, str] | None:
+        if doubt is None:
+            return None
+        marked = np.array([each == doubt[0] for each in spellings])
+        return int(marked[texts.codes].argmax()), f'"{doubt[0]:.60}" {doubt[1]}'
+
+    codes = np.array(recoded, np.int64)[texts.codes]
+    return Categories(codes, labels, located(wrong), located(unsure))
 
 
 def _numbers(spellings: Sequence[str], notation: Notation) -> dict[str, Label] | None:
@@ -60,28 +96,59 @@ def _numbers(spellings: Sequence[str], notation: Notation) -> dict[str, Label] |
     return meanings if len(kept) == len(set(meanings.values())) else None
 
 
-def _words(counts: dict[str, int]) -> dict[str, Label]:
-    """Give spellings that differ only in letter case the most usual of them."""
-    groups = defaultdict(list)
-    for spelling in counts:
-        groups[spelling.casefold()].append(spelling)
-    if _case_matters([group for group in groups.values() if len(group) > 1]):
-        return {spelling: spelling for spelling in counts}
-    usual = {
-        key: max(group, key=lambda spelling: (counts[spelling], spelling))
-        for key, group in groups.items()
-    }
-    return {spelling: usual[spelling.casefold()] for spelling in counts}
+def _total(last: str, counts: dict[str, int]) -> Doubt:
+    if last.casefold().rstrip(":") in TOTALS and counts[last] == 1:
+        return last, "seems to head a row of totals. Remove that row."
+    return None
 
 
-def _case_matters(groups: list[list[str]]) -> bool:
-    """Tell an alphabet, and ids such as aBc and abC, from words that were typed in two ways."""
+def _stray_word(counts: dict[str, int]) -> Doubt:
+    """Find the one cell that is no number, in a column of numbers that recur."""
+    words = list(itertools.islice(itertools.filterfalse(is_numeral, counts), 2))
+    if len(words) == 1 and counts[words[0]] == 1 and sum(counts.values()) > 2 * len(counts):
+        return words[0], "is not a number, as every other cell of the column is."
+    return None
+
+
+def _near_spellings(counts: dict[str, int]) -> list[list[str]]:
+    """Return the spellings that differ only in case or a final period, the most usual first.
+
+    There are none in an alphabet, or among ids such as aBc and abC.
+    """
 
     def irregular(text: str) -> bool:
         return text not in (text.lower(), text.upper(), text.title(), text.capitalize())
 
+    by_word = defaultdict(list)
+    for spelling in counts:
+        by_word[unicodedata.normalize("NFKC", spelling).casefold().removesuffix(".")].append(
+            spelling
+        )
+    groups = [group for word, group in sorted(by_word.items()) if len(group) > 1]
     letters = sum(len(group[0]) == 1 for group in groups)
-    return letters >= ALPHABET or any(sum(map(irregular, group)) > 1 for group in groups)
+    if letters >= ALPHABET or any(sum(map(irregular, group)) > 1 for group in groups):
+        return []
+    return [sorted(group, key=lambda each: (counts[each], each), reverse=True) for group in groups]
+
+
+def _doubt(groups: list[list[str]], may_differ: Callable[[str, str], bool]) -> Doubt:
+    for usual, *others in groups:
+        for other in (other for other in others if may_differ(usual, other)):
+            return other, (
+                f'may be the same as "{usual:.60}", or not. If it is, write them alike. If not, '
+                "rename one, or list the column under categories."
+            )
+    return None
+
+
+def _is_code(usual: str, other: str) -> bool:
+    """Say whether it is so short that its case may be its meaning, as in the genotype Aa."""
+    return len(usual) <= 2 and usual.lower() not in ("no", "ok")
+
+
+def _is_phrase(usual: str, other: str) -> bool:
+    """Say whether they may be two headlines, such as "Buy now" and "BUY NOW"."""
+    return " " in usual or usual.endswith(".") != other.endswith(".")
 
 
 def _natural(label: Label) -> tuple[object, ...]:

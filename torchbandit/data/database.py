@@ -114,8 +114,8 @@ class Scanned(Source):
         left = f"isfinite({self._plain(column, decimal)}) IS NOT TRUE"
         return self._texts(column, left if rows is None else f"rowid < {rows} AND {left}")
 
-    def texts(self, column: int) -> Texts:
-        return self._texts(column, "true")
+    def texts(self, column: int, rows: int | None = None) -> Texts:
+        return self._texts(column, "true" if rows is None else f"rowid < {rows}")
 
     def _plain(self, column: int, decimal: str | None) -> str:
         return (

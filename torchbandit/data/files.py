@@ -25,6 +25,8 @@ class File:
         self.name = name
         if "://" in name:
             raise InputError(f"{name} is a URL. Download the file, and give its path.")
+        if "\0" in name:
+            raise InputError(f"Cannot read {name!r}: no path has a zero byte.")
         self.gzipped = name.lower().endswith(".gz")
         self.compression = "gzip" if self.gzipped else "uncompressed"
         with self._explained():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from torchbandit.core.errors import InputError
 from torchbandit.data.files import File
-from torchbandit.data.numerals import Notation, is_numeral
+from torchbandit.data.numerals import Notation, is_missing, is_numeral
 
 # Where two fit equally well, commas are the likelier to be within the cells.
 SEPARATORS = "\t;|,"
@@ -41,16 +41,18 @@ class Layout:
 
     Attributes:
         names: Of the columns; "" for one without.
-        skip: The rows before the first row of data.
+        first: The first row of data.
+        spaced: Whether several spaces stand before a quoted cell.
     """
 
     separator: str
     names: list[str]
-    skip: int
+    first: Record
+    spaced: bool
     notation: Notation
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+def _records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Yield the rows that are not blank."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
@@ -84,13 +86,18 @@ def find_layout(file: File, header: bool | None) -> Layout:
                 f"{file.name}, {first.name()}: {', '.join(names):.40} may be the names of the "
                 "columns or a row of numbers. Put a header of words, such as arm_0, in row 1."
             )
-        header = not any(map(is_numeral, names))
-    if not header:
-        return Layout(
-            separator, [f"column {n + 1}" for n in range(len(names))], first.row - 1, notation
-        )
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
-    return Layout(separator, names, first.row, notation)
+        values = (is_numeral(name) or name.lower() in ("true", "false") for name in names)
+        header = names == ["", *map(str, range(len(names) - 1))] or not any(values)
+    if header:
+        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
+    else:
+        # A separator at the end of each row makes a column without a name or values.
+        used = {n for row in (first, *rows) for n, cell in enumerate(row.cells) if cell.strip()}
+        names = [f"column {n + 1}" * (n <= max(used)) for n in range(len(names))]
+    if header and not rows:
+        raise InputError(f"There are no rows of data in {file.name}.")
+    spaced = any(f"{separator}  " in line and '  "' in line for line in lines)
+    return Layout(separator, names, rows[0] if header else first, spaced, notation)
 
 
 def _head(text: Iterable[str]) -> Iterator[str]:
@@ -105,7 +112,7 @@ def _head(text: Iterable[str]) -> Iterator[str]:
 def _sample(lines: list[str], separator: str) -> list[Record]:
     found: list[Record] = []
     with suppress(csv.Error):  # With the wrong separator, a wide row is one cell that is too long.
-        found.extend(records(lines, separator))
+        found.extend(_records(lines, separator))
     return found
 
 
@@ -117,9 +124,11 @@ def _width(rows: list[Record]) -> int:
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def _fit(rows: list[Record]) -> int:
+def _fit(rows: list[Record]) -> float:
+    """Return the share of rows that have the usual number of cells, if that is several."""
     width = _width(rows)
-    return sum(len(row.cells) == width for row in rows) if width > 1 else 0
+    # With one more, a stray quote that swallows all rows but the first is no perfect fit.
+    return sum(len(row.cells) == width for row in rows) / (len(rows) + 1) if width > 1 else 0
 
 
 def _is_title(rows: list[Record], width: int) -> bool:
@@ -137,12 +146,19 @@ def _is_title(rows: list[Record], width: int) -> bool:
     if len(filled) == 1 and width > 1:
         return first.cells[1:] != filled or width > 2  # ",name" heads an index and a column
     if len(first.cells) == width and len(filled) >= width - 1 and not filled[0].startswith("#"):
-        return False
+        # Set apart, above a full row of words that has numbers below it.
+        words = [cell for cell in below[0].filled() if not (is_numeral(cell) or is_missing(cell))]
+        apart = below[0].row > first.row + 1
+        return apart and len(words) == width and all(map(_has_number, below[1:] or below))
     header = next((row for row in below if len(row.filled()) > max(len(filled), width / 2)), None)
     if filled[0].startswith("#"):
         header = next((row for row in below if not row.cells[0].startswith("#")), None)
     if header is None or any(map(is_numeral, header.filled())):
         return False
-    numbers_below = any(is_numeral(cell) for cell in below[-1].cells)
     apart = header.row > first.row + 1
-    return numbers_below or apart or len(filled) <= width / 2 or filled[0].startswith("# ")
+    short = len(filled) <= width / 2
+    return _has_number(below[-1]) or apart or short or filled[0].startswith("# ")
+
+
+def _has_number(row: Record) -> bool:
+    return any(map(is_numeral, row.cells))

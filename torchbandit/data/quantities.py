@@ -1,7 +1,7 @@
 """Read a column as numbers, and keep what is wrong with the cells that are none."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Quantities:
         wrong: Likewise, the first cell that cannot be read.
         numerals: How many cells have the look of a number.
         words: How many are neither that nor missing.
+        truths: Whether most of those are true or false.
     """
 
     values: np.ndarray
@@ -29,7 +30,7 @@ class Quantities:
     wrong: tuple[int, str] | None = None
     numerals: int = 0
     words: int = 0
-    spellings: set[str] = field(default_factory=set)
+    truths: bool = False
 
 
 def quantities(source: Source, column: int, notation: Notation | None = None) -> Quantities:
@@ -61,13 +62,14 @@ def quantities(source: Source, column: int, notation: Notation | None = None) ->
     missing = np.array([is_missing(text) for text in texts])
     wrong = np.array([isinstance(x, str) for x in read]) & ~missing
     words = np.array([x is None for x in numerals]) & ~missing
+    truths = np.array([text.lower() in ("true", "false") for text in texts])
     return Quantities(
         values,
         first(missing),
         first(wrong),
         numerals=len(values) - int(counts[missing | words].sum()),
         words=int(counts[words].sum()),
-        spellings={text.lower() for text in texts},
+        truths=2 * counts[truths].sum() > counts[words].sum(),
     )
 
 

@@ -45,8 +45,8 @@ class Source:
         """Return, in order, the cells that `plain` leaves among the first `rows`."""
         raise NotImplementedError
 
-    def texts(self, column: int) -> Texts:
-        """Return all the cells of a column."""
+    def texts(self, column: int, rows: int | None = None) -> Texts:
+        """Return the cells of a column, or of its first `rows`."""
         raise NotImplementedError
 
     def vectors(self, column: int) -> np.ndarray | None:

@@ -2,24 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import psutil
 
 from torchbandit.core.errors import InputError
-from torchbandit.data.categories import categories, tidy
+from torchbandit.data.categories import Categories, categorised, tidy
 from torchbandit.data.numerals import is_numeral
-from torchbandit.data.quantities import quantities
+from torchbandit.data.quantities import Quantities, quantities
 from torchbandit.data.source import Source
 
 MAX_CATEGORIES = 1000
-# Rows times features: 4 GB.
-MAX_VALUES = 5 * 10**8
+# So many rows show whether a long column is one of ids.
+HEAD = 20_000
 # The cells of a large file that are held as text at one time.
 BATCH_CELLS = 10**7
 # What pandas calls a frame's index once it has been saved.
 INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+class MissingError(InputError):
+    """A cell without the number that is needed there."""
 
 
 class Table:
@@ -28,7 +33,7 @@ class Table:
     Attributes:
         name: What messages call it: the path, if it is a file.
         columns: The names of its columns, without stray spaces.
-        unnamed: Those of `columns` that had no name, such as a saved frame's index.
+        unnamed: Those of `columns` that are a saved frame's index.
     """
 
     def __init__(self, source: Source) -> None:
@@ -42,7 +47,9 @@ class Table:
             if INDEX.fullmatch(name):
                 if self._is_empty(place):
                     continue
-                self.unnamed.append(name := name or f"column {place + 1}")
+                name = name or f"column {place + 1}"
+                if self.unnamed == list(self._places) or name.startswith("__"):
+                    self.unnamed.append(name)
             if name in self._places:
                 raise InputError(
                     f"Columns {self._places[name] + 1} and {place + 1} of {self.name} are both "
@@ -86,47 +93,58 @@ class Table:
         """
         place = self._place(column)
         with self._source.holding([place]):
-            found = quantities(self._source, place)
-        self._refuse(column, [found.wrong, None if missing else found.missing])
-        return found.values
+            if words := self._many_words(place):
+                raise InputError(
+                    f'Column "{self.find(column)}" of {self.name} holds text, such as '
+                    f'"{words[0]:.40}", where numbers are needed.'
+                )
+            return self._checked(column, quantities(self._source, place), missing)
 
-    def labels(self, column: str, missing: bool = False) -> tuple[np.ndarray, list[Any]]:
+    def matrix(self, columns: Sequence[str]) -> np.ndarray:
+        """Return the `numbers` of several columns, `(rows, columns)`."""
+        names = [self.find(column) for column in columns]
+        self._require_room(len(names))
+        matrix = np.empty((len(self), len(names)))
+        for place, name in enumerate(self._in_batches(names)):
+            matrix[:, place] = self.numbers(name)
+        return matrix
+
+    def labels(
+        self, column: str, missing: bool = False, exact: bool = False, most: int | None = None
+    ) -> tuple[np.ndarray, list[Any]]:
         """Return an int64 code for each row, and the distinct values in natural order.
 
-        The values are numbers if all cells are, and else text. With `missing`, an empty cell has
-        the code -1 and is no error.
+        The values are numbers if all cells are, and else text.
+
+        Args:
+            missing: Whether an empty cell has the code -1, or is an error.
+            exact: Whether every spelling is meant. Otherwise "Red" is "red", and one word among
+                many numbers is an error.
+            most: A limit on the number of distinct values.
         """
-        place = self._place(column)
-        with self._source.holding([place]):
-            texts = self._source.texts(place)
-        codes, values = categories(texts, self._source.notation)
-        if not missing and codes.min() < 0:
-            self._refuse(column, [(int(codes.argmin()), "the cell is empty.")])
-        return codes, values
+        found = self._categories(self.find(column), exact, most)
+        self._refuse(column, found.unsure)
+        if not missing and found.codes.min() < 0:
+            fault = "the cell is empty, or stands for no value."
+            self._refuse(column, (int(found.codes.argmin()), fault))
+        return found.codes, found.labels
 
     def features(
         self, columns: Sequence[str], categories: Sequence[str] = (), missing: bool = False
     ) -> tuple[np.ndarray, list[str]]:
         """Return a float64 array, `(rows, features)`, and the name of each feature.
 
-        Numbers stay as they are. Text, and the columns among `categories`, are one-hot.
+        Numbers stay as they are, and `missing` is as in `numbers`. Text, and the columns among
+        `categories`, are one-hot.
         """
         names = [self.find(column) for column in columns]
         if twice := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f'The column "{twice[0]}" is among the features twice.')
         coded = {self.find(column, "categories") for column in categories}
-        parts: list[tuple[np.ndarray, list[str]]] = []
-        batch = max(BATCH_CELLS // len(self), 1)
-        for start in range(0, len(names), batch):
-            some = names[start : start + batch]
-            with self._source.holding([self._places[name] for name in some]):
-                parts += [self._feature(name, name in coded, missing) for name in some]
+        self._require_room(len(names))
+        parts = [self._feature(name, name in coded, missing) for name in self._in_batches(names)]
         features = [feature for _, named in parts for feature in named]
-        if len(self) * len(features) > MAX_VALUES:
-            raise InputError(
-                f"{len(self):,} rows of {len(features):,} features from {self.name} are too many: "
-                f"their product can be up to {MAX_VALUES:,}. Leave out some columns."
-            )
+        self._require_room(len(features))
         matrix, start = np.zeros((len(self), len(features))), 0
         for values, named in parts:
             if values.ndim == 1:
@@ -136,35 +154,84 @@ class Table:
             start += len(named)
         return matrix, features
 
+    def _in_batches(self, names: list[str]) -> Iterator[str]:
+        """Yield each of `names` while its column is at hand, reading a few in each pass."""
+        batch = max(BATCH_CELLS // len(self), 1)
+        for start in range(0, len(names), batch):
+            some = names[start : start + batch]
+            with self._source.holding([self._places[name] for name in some]):
+                yield from some
+
     def _feature(self, name: str, coded: bool, missing: bool) -> tuple[np.ndarray, list[str]]:
         """Return `(rows, size)` numbers or `(rows,)` codes, and the names of their features."""
         place = self._places[name]
         if (vectors := self._source.vectors(place)) is not None:
-            wrong = np.isinf(vectors) if missing else ~np.isfinite(vectors)
-            if wrong.any():
-                row = int(wrong.any(1).argmax())
-                self._refuse(name, [(row, f"{vectors[wrong][0]} is not a finite number.")])
+            if (wrong := np.isinf(vectors) if missing else ~np.isfinite(vectors)).any():
+                row, value = int(wrong.any(1).argmax()), vectors[wrong][0]
+                kind = MissingError if np.isnan(value) else InputError
+                self._refuse(name, (row, f"{value} is not a finite number."), kind)
             return vectors, [f"{name}[{n}]" for n in range(vectors.shape[1])]
         if not coded:
+            if words := self._many_words(place):
+                raise self._too_many(name, words[0], MAX_CATEGORIES)
             found = quantities(self._source, place)
-            if found.numerals >= max(found.words, 1) or found.spellings <= {"true", "false"}:
-                advice = " If the column is one of categories, list it under categories."
-                self._refuse(name, [found.wrong], advice if found.words else "")
-                self._refuse(name, [None if missing else found.missing])
-                return found.values[:, None], [name]
-        codes, values = self.labels(name, missing=True)
-        if len(values) > MAX_CATEGORIES:
-            raise InputError(
-                f'Column "{name}" of {self.name} has {len(values):,} different values, such as '
-                f'"{values[0]!s:.40}". Each would be a feature, and the limit is '
-                f"{MAX_CATEGORIES:,}. If they are ids, dates or free text, leave the column out."
-            )
+            if found.numerals >= max(found.words, 1) or found.truths:
+                if found.wrong and found.words:
+                    advice = " If the column is one of categories, list it under categories."
+                    found.wrong = found.wrong[0], found.wrong[1] + advice
+                return self._checked(name, found, missing)[:, None], [name]
+        codes, values, _, _ = self._categories(name, coded, MAX_CATEGORIES)
         empty = bool(codes.min() < 0)
         return codes + empty, [f"{name}={value}" for value in [""] * empty + values]
 
-    def _refuse(self, column: str, faults: list[tuple[int, str] | None], advice: str = "") -> None:
-        if fault := min(filter(None, faults), default=None):
-            raise InputError(f"{self.place(fault[0], column)}: {fault[1]}{advice}")
+    def _categories(self, name: str, exact: bool, most: int | None) -> Categories:
+        source, place = self._source, self._places[name]
+        with source.holding([place]):
+            if most is not None and len(self) > HEAD:  # This spares sorting millions of ids.
+                head = source.texts(place, HEAD).spellings
+                if len(head) > max(most, HEAD / 2):
+                    raise self._too_many(name, max(head), most)
+            found = categorised(source.texts(place), source.notation, exact)
+        if most is not None and len(found.labels) > most:
+            raise self._too_many(name, found.labels[0], most)
+        self._refuse(name, found.wrong)
+        return found
+
+    def _many_words(self, place: int) -> list[str]:
+        """Return the words in the first rows of a long column, if they are mostly ids or such."""
+        if len(self) <= HEAD:
+            return []
+        cells = self._source.rest(place, self._source.notation.decimal, HEAD).spellings
+        words = [cell for cell in cells if not is_numeral(cell)] if len(cells) > HEAD / 2 else []
+        return sorted(words) if len(words) > HEAD / 2 else []
+
+    def _too_many(self, name: str, example: Any, most: int) -> InputError:
+        return InputError(
+            f'Column "{name}" of {self.name} has over {most:,} different values, such as '
+            f'"{example!s:.40}", which is the limit for categories. Ids, dates, free text and '
+            "measurements are no categories: leave the column out, or name another."
+        )
+
+    def _require_room(self, features: int) -> None:
+        needed, free = 8 * len(self) * features, psutil.virtual_memory().available
+        # The columns are read before they are joined.
+        if 2 * needed > free:
+            raise InputError(
+                f"{len(self):,} rows of {features:,} numbers from {self.name} take "
+                f"{needed / 1e9:,.1f} GB, and reading them twice that, but {free / 1e9:,.1f} GB "
+                "of memory is free. Leave out some columns or rows."
+            )
+
+    def _checked(self, column: str, found: Quantities, missing: bool) -> np.ndarray:
+        self._refuse(column, found.wrong)
+        self._refuse(column, None if missing else found.missing, MissingError)
+        return found.values
+
+    def _refuse(
+        self, column: str, fault: tuple[int, str] | None, kind: type[InputError] = InputError
+    ) -> None:
+        if fault:
+            raise kind(f"{self.place(fault[0], column)}: {fault[1]}")
 
     def _place(self, column: str) -> int:
         return self._places[self.find(column)]
@@ -176,7 +243,8 @@ class Table:
 
     def _is_empty(self, place: int) -> bool:
         with self._source.holding([place]):
-            return not "".join(self._source.texts(place).spellings).strip()
+            parts = (self._source.texts(place, rows).spellings for rows in (100, None))
+            return not any("".join(spellings).strip() for spellings in parts)
 
     def _header_hint(self) -> str:
         headless = any(map(is_numeral, self._source.names))

@@ -106,10 +106,29 @@ def test_every_source_gives_the_same_table(tmp_path):
     assert Matrix([[1, 3], [2, 4]]).settings() != Matrix(rows).settings()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,2\n3,4\n",
+        "1,5;2;\n3;4;\n",
+        "a,b\n1.5,2\n3,4\n",
+        "# a,b\n1.5,2\n3,4\n",
+        ",0,1\n0,1.5,2\n1,3,4\n",
+        "Payouts\n\nStep;left;right\n1;1,5;2\n2;3;4\n",
+    ],
+)
+def test_a_matrix_from_a_table(tmp_path, text):
+    (path := tmp_path / "table.csv").write_text(text)
+    assert Matrix(path).settings() == Matrix([[1.5, 2], [3, 4]]).settings()
+
+
 def test_files_that_are_no_table(tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}]))
-    (tmp_path / "text.csv").write_text("1,2\n3,4\n")
-    for name, message in (("objects.npy", "npy file"), ("text.csv", "npy file"), ("no", "Cannot")):
+    texts = {"text.npy": "1,2\n", "bad.csv": "1,2\n3,x\n", "unclear.csv": "0,1\n1,0\n"}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    messages = ("npy file", "npy file", 'row 2, column "column 2"', "may be the names", "Cannot")
+    for name, message in zip(("objects.npy", *texts, "no"), messages, strict=True):
         with pytest.raises(tb.InputError, match=message):
             Matrix(tmp_path / name)
 
@@ -135,10 +154,10 @@ def test_bad_input(build, message):
         build()
 
 
-def test_blocks_and_their_checkpoint_hold_a_table_once(tmp_path):
+def test_blocks_hold_a_table_once_and_their_checkpoint_leaves_it_out(tmp_path):
     table = np.random.default_rng(0).random((5000, 4))
     setup = Setup(tb.envs.Matrix(table), tb.policies.UCB(), 20, 10, 0, torch.device("cpu"))
     job = Job(setup, [Entry("ucb", "ucb", {}, {})], False, Layout(2))
     assert len({block.env.table.data_ptr() for block in job.blocks}) == 1
     archive.write(path := tmp_path / "checkpoint.npz", "checkpoint", Progress(job).state())
-    assert table.nbytes < path.stat().st_size < 2 * table.nbytes
+    assert path.stat().st_size < table.nbytes / 2

@@ -20,6 +20,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from torchbandit.core.constants import Constants
+
 # Code from these keeps no state between steps, but for the generators that are checked by name.
 LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "torch", "torchbandit"}
 PLAIN = (types.NoneType, int, float, complex, str, bytes, np.generic, torch.dtype, torch.device)
@@ -68,7 +70,7 @@ class Snapshot:
                 undo()
 
     def _visit(self, name: str, value: Any) -> None:
-        if isinstance(value, PLAIN):
+        if isinstance(value, (*PLAIN, Constants)):
             self.values[name].append(repr(value))
             return
         if id(value) not in self._seen:

@@ -15,7 +15,7 @@ from torchbandit.engine.hidden import Snapshot
 from torchbandit.engine.job import Job
 from torchbandit.engine.outcome import Entry
 from torchbandit.engine.setup import Layout, Setup
-from torchbandit.engine.tensors import forms
+from torchbandit.engine.tensors import changing, forms
 
 log = logging.getLogger("torchbandit")
 
@@ -51,6 +51,7 @@ class Progress:
                 )
             self._warned = True
             return None
+        tensors = list(map(changing, tensors))
         arrays: dict[int, np.ndarray] = {}  # What the blocks share is stored once.
         for value in (value for each in tensors for value in each.values()):
             if id(value) not in arrays:
@@ -98,8 +99,8 @@ def restored(setup: Setup, entries: Sequence[Entry], state: dict[str, Any]) -> P
 
 def _fill(block: Block, saved: dict[str, np.ndarray]) -> bool:
     """Give the tensors of `block` the `saved` values, and say whether that has worked."""
-    tensors = block.tensors()
-    if tensors.keys() != saved.keys():
+    tensors = changing(block.tensors())
+    if not tensors.keys() <= saved.keys() <= block.tensors().keys():
         return False
     try:
         for name, tensor in tensors.items():

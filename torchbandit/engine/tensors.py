@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from torchbandit.core.constants import is_constant
 from torchbandit.core.declarations import Hyperparameter
 
 
@@ -17,6 +18,11 @@ def all_tensors(root: nn.Module) -> dict[str, Tensor]:
         for name, value in (vars(module) | module._buffers | module._parameters).items()
         if isinstance(value, Tensor)
     }
+
+
+def changing(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return `tensors` without constant data, which needs no copy."""
+    return {name: value for name, value in tensors.items() if not is_constant(value)}
 
 
 def hyperparameters(root: nn.Module) -> dict[str, Tensor]:
@@ -49,7 +55,7 @@ def kept(root: nn.Module) -> Iterator[None]:
     """Afterwards, give `root` the tensors back that it has now, with the values they have now."""
     held = [
         (name, tensor, tensor._version, tensor.detach().clone())
-        for name, tensor in all_tensors(root).items()
+        for name, tensor in changing(all_tensors(root)).items()
     ]
     yield
     now = all_tensors(root)

@@ -1,58 +1,35 @@
 """Labelled examples, from a table or from tensors, ready to be shown to a policy."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from torchbandit import data
 from torchbandit.core.errors import InputError
-from torchbandit.envs.shuffles import fixed_orders
 
 Scaling = Literal["standard", "unit_norm", "none"]
-Names = str | Sequence[str]
+Names = str | Sequence[str] | None
 MAX_LABELS = 1000
+# Its square, summed over the longest job, still fits a float64.
+MAX_FEATURE = 1e100
 
 
-class Examples:
-    """Features and labels. Copies of a module share them, on each device.
+class Examples(NamedTuple):
+    """The `(rows, features)` contexts, and each row's place among the `labels` of a `column`."""
 
-    Attributes:
-        labels: The distinct labels, in natural order.
-        feature_names: One for each feature.
-        description: The sizes, and a digest of all values.
-    """
-
-    def __init__(
-        self, contexts: np.ndarray, feature_names: list[str], codes: np.ndarray, labels: list[Any]
-    ) -> None:
-        self.feature_names, self.labels, self.rows = feature_names, labels, len(codes)
-        digest = hashlib.sha256(contexts.data)
-        digest.update(codes.data)
-        self.description = "{} x {} #{}".format(*contexts.shape, digest.hexdigest()[:12])
-        tensors = torch.from_numpy(contexts), torch.from_numpy(codes), fixed_orders(self.rows)
-        self._tensors = {torch.device("cpu"): tensors}
-
-    def on(self, device: torch.device | str) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the contexts, the codes of the labels, and the orders for shuffling."""
-        device = torch.device(device)
-        if device not in self._tensors:
-            contexts, codes, orders = self._tensors[torch.device("cpu")]
-            self._tensors[device] = contexts.to(device), codes.to(device), orders.to(device)
-        return self._tensors[device]
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        return self
+    contexts: np.ndarray
+    feature_names: list[str]
+    codes: np.ndarray
+    labels: list[Any]
+    column: str
 
 
 def load_examples(
     source: Any,
     label: Any,
-    columns: Names | None,
+    columns: Names,
     ignore: Names,
     categories: Names,
     scaling: Scaling,
@@ -63,57 +40,70 @@ def load_examples(
     if source is None:
         raise InputError("A data set needs a file: env=dataset env.path=FILE env.label=COLUMN.")
     is_table = isinstance(source, str | os.PathLike | Mapping | data.Table)
-    table = data.read(source if is_table or hasattr(source, "columns") else {"x": source}, decimal)
-    left_out = {table.find(name, "ignore") for name in _names(ignore)}
-    if label is None:
+    is_table |= hasattr(source, "columns")
+    table = data.read(source if is_table else {"features": source}, decimal)
+    coded = _found(table, categories, "categories")
+    if label is None or (isinstance(label, str | int) and not is_table):
         raise InputError(
             f"Say which column of {table.name} holds the labels, as in "
-            f"env.label={table.columns[-1]}. From tensors, give a label for each row."
+            f"env.label={table.columns[-1]}."
+            if is_table
+            else "Give a label for each row, as in Dataset(features, labels)."
         )
     if isinstance(label, str | int):
-        labelled, label = table, table.find(str(label), "label")
+        labelled, column = table, table.find(str(label), "label")
     else:
-        labelled = data.read({"label": label})
+        labelled, column = data.read({"label": label}), "label"
         if len(labelled) != len(table):
             raise InputError(f"There are {len(labelled):,} labels for {len(table):,} rows.")
-        label = None
+    own = column if labelled is table else None
+    chosen = _chosen(table, own, columns, ignore)
+    codes, labels = labelled.labels(column, exact=own in coded, most=MAX_LABELS)
+    if len(labels) < 2:
+        raise InputError(f'Every row of {table.name} has the label "{labels[0]}". Two are needed.')
+    try:
+        contexts, names = table.features(chosen, coded, missing=fill_missing)
+    except data.MissingError as error:
+        raise InputError(f"{error} To use the column's mean, set fill_missing to true.") from None
+    if fill_missing:
+        _fill(contexts)
+    _scale(contexts, scaling)
+    if max(contexts.max(), -contexts.min()) > MAX_FEATURE:
+        row, feature = np.unravel_index(abs(contexts).argmax(), contexts.shape)
+        raise InputError(
+            f"{table.place(int(row))}: {names[feature]} is {contexts[row, feature]:g}. Without "
+            f"scaling, a feature can be up to {MAX_FEATURE:g}."
+        )
+    return Examples(contexts, names, codes, labels, column)
+
+
+def _found(table: data.Table, names: Any, what: str) -> list[str]:
+    names = [] if names is None else [names] if isinstance(names, str | int | float) else names
+    return [table.find(str(name), what) for name in names]
+
+
+def _chosen(table: data.Table, label: str | None, columns: Names, ignore: Names) -> list[str]:
+    """Return the columns that are features."""
+    left_out = _found(table, ignore, "ignore")
     if columns is None:
+        # A saved index gives away the label of a table that was sorted by it.
         chosen = [name for name in table.columns if name != label and name not in table.unnamed]
     else:
-        chosen = [table.find(name, "columns") for name in _names(columns)]
+        chosen = _found(table, columns, "columns")
     chosen = [name for name in chosen if name not in left_out]
     if label in chosen:
         raise InputError(f'"{label}" holds the labels, so it cannot be a feature too.')
     if not chosen:
         raise InputError(f"No column of {table.name} is left as a feature.")
-    codes, labels = _labels(labelled, label or "label")
-    contexts, names = table.features(chosen, _names(categories), missing=fill_missing)
-    if fill_missing:
-        _fill(contexts)
-    _scale(contexts, scaling)
-    return Examples(contexts, names, codes, labels)
-
-
-def _names(names: Names) -> list[str]:
-    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
-
-
-def _labels(table: data.Table, column: str) -> tuple[np.ndarray, list[Any]]:
-    codes, labels = table.labels(column)
-    if len(labels) > MAX_LABELS:
-        raise InputError(
-            f'Column "{column}" of {table.name} has {len(labels):,} different labels, and the '
-            f"limit is {MAX_LABELS:,}. Labels must be classes, not ids or measurements."
-        )
-    if len(labels) < 2:
-        raise InputError(f'Every row of {table.name} has the label "{labels[0]}". Two are needed.')
-    return codes, labels
+    return chosen
 
 
 def _fill(contexts: np.ndarray) -> None:
     for column in contexts.T:
         gaps = np.isnan(column)
-        column[gaps] = 0 if gaps.all() else column[~gaps].mean()
+        known = column[~gaps] if not gaps.all() else np.zeros(1)
+        # A constant column must stay constant, whatever the rounding.
+        column[gaps] = np.clip((known / len(known)).sum(), known.min(), known.max())
 
 
 def _scale(contexts: np.ndarray, scaling: Scaling) -> None:

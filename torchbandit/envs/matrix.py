@@ -33,8 +33,8 @@ class Matrix(Environment):
     [-1.0, 1.0, 3.0]
 
     Args:
-        table: A row per step with a reward per arm, or the path of a .npy file that holds them.
-            None takes a table that misleads policies that trust averages.
+        table: A row per step with a reward per arm, or the path of a table or a .npy file that
+            holds them. None takes a table that misleads policies that trust averages.
         rewards: What policies are told. None is "binary" if all are 0 or 1, and else "bounded".
         bounds: The lowest and highest reward that policies are told of. None takes the table's.
         repeat: Whether to start again after the last row. None does so only for the default table.
@@ -57,8 +57,6 @@ class Matrix(Environment):
         repeat = one_of("repeat", repeat, (False, True, None))
         self.repeat = table is None if repeat is None else bool(repeat)
         self._given = given
-        # Not a state, of which every block of runs would get its own copy.
-        self.register_buffer("table", None, persistent=False)
         self.totals = state(0.0, "arms")
 
     def settings(self) -> dict[str, object]:
@@ -75,8 +73,8 @@ class Matrix(Environment):
                 f"The table has {len(table):,} rows, too few for {steps:,} steps. Use "
                 f"steps={len(table)}, or set the environment's repeat to true to go round again."
             )
+        self._given.lend(self, problem.device)
         super().reset(problem)
-        self.table = table.to(problem.device)
         rounds, rest = divmod(steps, len(table))
         totals = rounds * table.sum(0) + table[:rest].sum(0)
         tied = torch.isclose(totals, totals.max(), rtol=ROUNDING, atol=0)

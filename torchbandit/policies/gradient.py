@@ -3,10 +3,9 @@
 import torch
 
 from torchbandit.core.declarations import PerRun, hyperparameter
-from torchbandit.core.errors import InputError
 from torchbandit.core.messages import Feedback
 from torchbandit.models import Baseline
-from torchbandit.policies.preferences import BaselinePolicy, chosen_baseline
+from torchbandit.policies.preferences import BaselinePolicy, chosen_baseline, importance
 
 
 class Gradient(BaselinePolicy):
@@ -38,13 +37,11 @@ class Gradient(BaselinePolicy):
 
     @torch.enable_grad()
     def update(self, feedback: Feedback) -> None:
-        if feedback.propensity is None:
-            raise InputError("Gradient needs feedback.propensity: use sample_with_propensity.")
         choice = self.current(feedback)
         # Runs do not interact, so the gradient of the sum holds each run's own gradient.
         log_probability = choice.log_probability(feedback.arm).sum()
         (gradient,) = torch.autograd.grad(log_probability, self.preferences)
         with torch.no_grad():
-            weight = (choice.probability(feedback.arm) / feedback.propensity).fmin(self.max_weight)
+            weight = importance(choice, feedback, self.max_weight)
             self.preferences += self.rate(feedback) * weight * self.advantage(feedback) * gradient
         super().update(feedback)

@@ -43,8 +43,19 @@ class BaselinePolicy(PreferencePolicy):
 
     def advantage(self, feedback: Feedback) -> Tensor:
         """Return r - b, `(runs, 1)`."""
-        reward = feedback.reward
-        return reward if self.baseline is None else reward - self.baseline(reward)
+        return advantage(feedback.reward, self.baseline)
+
+
+def advantage(reward: Tensor, baseline: Baseline | None) -> Tensor:
+    """Return r - b, or r if there is no `baseline`."""
+    return reward if baseline is None else reward - baseline(reward)
+
+
+def importance(choice: choices.Softmax, feedback: Feedback, most: Tensor) -> Tensor:
+    """Return π(a) now over the probability with which `a` was chosen, up to `most`."""
+    if feedback.propensity is None:
+        raise InputError("A gradient needs feedback.propensity: use sample_with_propensity.")
+    return (choice.probability(feedback.arm) / feedback.propensity).fmin(most)
 
 
 def chosen_baseline(baseline: Baseline | bool | None, default: Baseline) -> Baseline | None:

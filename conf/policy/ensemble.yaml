@@ -1,0 +1,2 @@
+# The favourite of one of several bootstrapped networks.
+_target_: torchbandit.policies.ensemble

@@ -1,0 +1,2 @@
+# The gradient bandit with a network for its preferences.
+_target_: torchbandit.policies.PolicyGradient

@@ -66,7 +66,7 @@ def reasons_to_refuse(policy, problem):
     reasons = {
         "between known bounds": policy in NEED_BOUNDS and real,
         "normal or lighter": policy in NEED_LIGHT_TAILS and real and problem.noise is None,
-        "means never change": policy in SEARCHES and not problem.stationary,
+        "means never change|these tests differ": policy in SEARCHES and not problem.stationary,
         "needs a context": policy in NEED_CONTEXT and not problem.features,
     }
     return [words for words, applies in reasons.items() if applies]

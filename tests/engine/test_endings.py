@@ -1,5 +1,7 @@
 """Runs that end before the job does, and sizes that come from the environment."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,14 @@ from hypothesis import strategies as st
 import torchbandit as tb
 from torchbandit.engine import job, plan, setup
 from torchbandit.envs import Bernoulli, Linear, Sleeping
+
+
+@dataclass(frozen=True)
+class Numbered(tb.Problem):
+    numbers: torch.Tensor | None = None
+
+    def for_runs(self, runs):
+        return replace(self, numbers=runs)
 
 
 class Ending(tb.Environment):
@@ -25,11 +35,11 @@ class Ending(tb.Environment):
     def natural_steps(self, runs):
         return max(self.ends[:runs])
 
-    def number_runs(self, runs):
-        self.numbers = runs.tolist()
+    def describe(self, *sizes):
+        return Numbered(**vars(super().describe(*sizes)))
 
     def start(self, random):
-        self.run = torch.tensor(self.numbers)[:, None]
+        self.run = self.problem.numbers[:, None]
 
     def lengths(self):
         return torch.tensor(self.ends)[self.run]

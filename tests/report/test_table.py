@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.report.outcomes import outcome, sweep
-from torchbandit.report.table import MAX_TEXT_ROWS, _spans, tables
+from torchbandit.report.cells import spans_of
+from torchbandit.report.table import MAX_TEXT_ROWS, tables
 
 # Two runs m - d and m + d have the standard error d, and Student's factor is 12.706.
 
@@ -69,5 +70,5 @@ def test_a_long_sweep_is_cut_short_only_in_the_terminal():
 
 
 def test_scattered_ties_do_not_widen_the_table():
-    assert _spans([1, 2, 3, 5]) == "#1-3, #5"
-    assert _spans([1, 2, *np.arange(4, 100, 2).tolist()]) == "#1-2, #4, #6, #8 and 45 more"
+    assert spans_of([1, 2, 3, 5]) == "#1-3, #5"
+    assert spans_of([1, 2, *np.arange(4, 100, 2).tolist()]) == "#1-2, #4, #6, #8 and 45 more"

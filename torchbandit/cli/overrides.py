@@ -28,7 +28,8 @@ GROUPS = {
 }
 # These take any text, without Hydra's grammar.
 PLACES = ("folder", "resume", "hydra.run.dir", "hydra.sweep.dir")
-TEXTS = ("label", "title", "env.path", "env.label", *PLACES)
+NAMES = ("path", "label", "test", "arm", "impressions", "clicks", "only")
+TEXTS = ("label", "title", *(f"env.{name}" for name in NAMES), *PLACES)
 MAX_JOBS = 10_000
 
 

@@ -64,11 +64,6 @@ class Environment(Stateful):
         """Return the number of steps for a user who gives none, such as the rows of its data."""
         return None if (inner := self._wrapped()) is None else inner.natural_steps(runs)
 
-    def number_runs(self, runs: Tensor) -> None:
-        """Hear which of a job's runs this copy holds, `(runs,)`. Called before `reset`."""
-        for inner in nearest_below(self, Environment):
-            inner.number_runs(runs)
-
     def start(self, random: Random) -> None:
         """Draw each run's own problem. Called once, after `reset`."""
 

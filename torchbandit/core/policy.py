@@ -38,12 +38,8 @@ class Policy(Learner):
         name = type(self).__name__
         if self.offers("stopped") and not self.offers("recommend"):
             raise InputError(f"{name} defines stopped(), so it must define recommend() too.")
-        if self.offers("recommend") and not problem.stationary:
-            raise InputError(
-                f"{name} names a best arm, so it needs arms whose means never change and that are "
-                "always available, as env=bernoulli and env=gaussian have. An environment of your "
-                "own promises that with the class attribute stationary = True."
-            )
+        if self.offers("recommend"):
+            problem.require_stationary(f"{name} names a best arm, so it")
         super().reset(problem)
 
     def forward(self, observation: Observation) -> Choice:

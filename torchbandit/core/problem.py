@@ -114,6 +114,15 @@ class Problem:
                 f"{who} needs a context, as env=digits and env=linear give, and here there is none."
             )
 
+    def require_stationary(self, who: str) -> None:
+        """Refuse arms that change, or come and go."""
+        if not self.stationary:
+            raise InputError(
+                f"{who} needs arms whose means never change and that are always available, as "
+                "env=bernoulli and env=gaussian have. An environment of your own promises that "
+                "with the class attribute stationary = True."
+            )
+
     def require_horizon(self, who: str) -> int:
         """Return the horizon, on behalf of a policy that cannot do without."""
         if self.horizon is None:

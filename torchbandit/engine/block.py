@@ -54,12 +54,12 @@ class Block(nn.Module):
             settings = settings.repeat_interleave(layout.width)
 
         self.env = _copy_for(setup.env, runs, setup.runs)
-        self.env.number_runs(runs)
         self.policy = _copy_for(setup.policy, runs, setup.runs)
         for name, values in setup.varied.items():
             replace_tensor(self.policy, name, values[settings])
         self.metrics = Metrics(setup.env.arms, setup.steps, setup.env.stationary)
         self.answers = Answers() if self.policy.offers("recommend") else None
+        problem = setup.env.describe(layout.size, setup.steps, setup.device).for_runs(runs)
         runs = runs.to(setup.device)
         self.env_stream = Stream(setup.seed, "environment", runs)
         self.choice_stream = Stream(setup.seed, "choice", runs)
@@ -67,7 +67,6 @@ class Block(nn.Module):
         self.register_buffer("step", torch.tensor(0, device=setup.device))
         self.register_buffer("row_steps", torch.tensor(setup.row_steps, device=setup.device))
 
-        problem = setup.env.describe(layout.size, setup.steps, setup.device).for_runs(runs)
         for module in filter(None, (self.env, self.policy, self.metrics, self.answers)):
             module.reset(problem)
             if "problem" not in vars(module):

@@ -7,7 +7,6 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from torchbandit.core.arms import take
 from torchbandit.core.declarations import PerRun, hyperparameter, state
 from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError, one_of
@@ -17,6 +16,8 @@ from torchbandit.core.random import Random
 
 # Arms times features: what one run holds, or draws at a step.
 MAX_WEIGHTS = 10**7
+# Learners with features cost far more than those without, of which a job has 2000.
+CONTEXTUAL_RUNS = 100
 # Both are even functions, so a straight line through the features explains nothing of them.
 CURVES: dict[str, Callable[[Tensor], Tensor]] = {
     "square": torch.square,
@@ -54,6 +55,7 @@ class Scored(Environment):
         if self.fixed_arms and not self.arm_features:
             raise InputError("fixed_arms keeps each arm's own features: set arm_features too.")
         self.drift = None if drift is None else hyperparameter(drift, low=0, high=1e6)
+        self.stationary = self.fixed_arms and not self.features and drift is None
         if self.features:
             self.weights = state(0.0, "runs", "arms", "features")
         if self.arm_features:
@@ -63,6 +65,9 @@ class Scored(Environment):
 
     def breadth(self, arms: int) -> int:
         return max(self.features, self.arm_features)
+
+    def natural_runs(self) -> int:
+        return CONTEXTUAL_RUNS
 
     def start(self, random: Random) -> None:
         self._move_weights(random, 1.0)
@@ -78,14 +83,21 @@ class Scored(Environment):
             arm_context = self._per_arm(random, self.arm_features)
         return Observation(step, context, arm_context=arm_context)
 
-    def scores(self, observation: Observation) -> Tensor:
-        """Return each arm's score, `(..., runs, arms)`."""
+    def expected_rewards(self, observation: Observation) -> Tensor:
+        return self.mean(self.scores(observation))
+
+    def scores(self, observation: Observation, arm: Tensor | None = None) -> Tensor:
+        """Return each arm's score, `(..., runs, arms)`, or only that of `arm`, `(..., runs, 1)`."""
         parts = []
         if (context := observation.context) is not None:
-            parts.append((self.weights * context[..., None, :]).sum(-1))
+            parts.append((_of(self.weights, arm) * context[..., None, :]).sum(-1))
         if (arm_context := observation.arm_context) is not None:
-            parts.append((self.shared_weights[:, None] * arm_context).sum(-1))
+            parts.append((_of(arm_context, arm) * self.shared_weights[:, None]).sum(-1))
         return sum(parts[1:], parts[0])
+
+    def mean(self, score: Tensor) -> Tensor:
+        """Return the expected reward of an arm with this `score`."""
+        return score
 
     def advance(self, random: Random) -> None:
         if self.drift is not None:
@@ -138,11 +150,8 @@ class Linear(Scored):
     def largest_noise(self) -> float | None:
         return float(self.noise.max())
 
-    def expected_rewards(self, observation: Observation) -> Tensor:
-        return self.scores(observation)
-
     def forward(self, observation: Observation, arm: Tensor, random: Random) -> Tensor:
-        return take(self.expected_rewards(observation), arm) + self.noise * random.normal()
+        return self.mean(self.scores(observation, arm)) + self.noise * random.normal()
 
 
 class Nonlinear(Linear):
@@ -165,8 +174,8 @@ class Nonlinear(Linear):
         super().__init__(arms, features, arm_features, noise, fixed_arms, drift)
         self.curve = one_of("curve", curve, CURVES)
 
-    def expected_rewards(self, observation: Observation) -> Tensor:
-        return CURVES[self.curve](self.scores(observation))
+    def mean(self, score: Tensor) -> Tensor:
+        return CURVES[self.curve](score)
 
 
 class Logistic(Scored):
@@ -191,8 +200,16 @@ class Logistic(Scored):
         self.center = hyperparameter(center, low=-MAX_REWARD, high=MAX_REWARD)
         self.spread = hyperparameter(spread, low=0, high=MAX_REWARD)
 
-    def expected_rewards(self, observation: Observation) -> Tensor:
-        return torch.sigmoid(self.center + self.spread * self.scores(observation))
+    def mean(self, score: Tensor) -> Tensor:
+        return torch.sigmoid(self.center + self.spread * score)
 
     def forward(self, observation: Observation, arm: Tensor, random: Random) -> Tensor:
-        return (random.uniform() < take(self.expected_rewards(observation), arm)).double()
+        return (random.uniform() < self.mean(self.scores(observation, arm))).double()
+
+
+def _of(values: Tensor, arm: Tensor | None) -> Tensor:
+    """Keep only the row of each run's `arm`, if there is one, of `(..., runs, arms, size)`."""
+    if arm is None:
+        return values
+    index = arm[..., None].expand(*arm.shape, values.shape[-1])
+    return values.expand(*arm.shape[:-1], -1, -1).gather(-2, index)

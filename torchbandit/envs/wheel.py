@@ -8,6 +8,7 @@ from torchbandit.core.environment import Environment
 from torchbandit.core.messages import Observation
 from torchbandit.core.problem import MAX_REWARD
 from torchbandit.core.random import Random
+from torchbandit.envs.contextual import CONTEXTUAL_RUNS
 
 
 class Wheel(Environment):
@@ -44,6 +45,9 @@ class Wheel(Environment):
 
     def largest_noise(self) -> float | None:
         return float(self.noise.max())
+
+    def natural_runs(self) -> int:
+        return CONTEXTUAL_RUNS
 
     def observe(self, step: Tensor, random: Random) -> Observation:
         direction, squared_radius = random.normal(2), random.uniform()

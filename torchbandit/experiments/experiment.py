@@ -17,10 +17,11 @@ from torchbandit.engine.job import Job
 from torchbandit.engine.outcome import Entry, Outcome
 from torchbandit.engine.plan import Compile, check_memory
 from torchbandit.engine.setup import Setup, find_device
+from torchbandit.envs.ab_tests import Table
 from torchbandit.experiments import provenance
 from torchbandit.experiments.lineup import Contender, Policies, lineup
 from torchbandit.experiments.rebuild import settings
-from torchbandit.experiments.references import references
+from torchbandit.experiments.references import references, traffic_split
 from torchbandit.experiments.result import Result
 from torchbandit.report.intervals import ranked
 from torchbandit.report.kinds import KINDS
@@ -72,6 +73,8 @@ class Experiment:
             "figures": [one_of("figure", kind, KINDS) for kind in figures],
             "versions": provenance.versions(self.setup.device),
         }
+        if isinstance(env, Table):
+            self.about["tests"] = env.tests[: self.setup.runs]
         entries = [_entry(self.setup, each, self._env_settings) for each in self.contenders]
         modules = [env, *(each.policy for each in self.contenders)]
         self.about["identity"] = provenance.identity(entries, modules)
@@ -102,7 +105,8 @@ class Experiment:
 
     def _beside(self, contenders: Sequence[Contender]) -> list[Contender]:
         setup = self.setup
-        return references(contenders, setup.env.describe(setup.runs, setup.steps))
+        found = references(contenders, setup.env.describe(setup.runs, setup.steps))
+        return found + traffic_split(contenders, setup.env)
 
     def _plan(
         self, base: Setup, contenders: Sequence[Contender]

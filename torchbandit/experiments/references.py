@@ -1,4 +1,4 @@
-"""The even split that stands beside each search for the best arm."""
+"""The even split that stands beside searches for the best arm, and beside bandits in A/B tests."""
 
 import logging
 from collections.abc import Sequence
@@ -7,11 +7,14 @@ from typing import Any
 
 import torch
 
+from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError
 from torchbandit.core.problem import Problem
 from torchbandit.engine.outcome import Outcome
+from torchbandit.envs.ab_tests import Table
 from torchbandit.experiments.lineup import Contender, short
 from torchbandit.policies.best_arm.even_split import EvenSplit, same_terms
+from torchbandit.policies.uniform import Uniform
 
 Terms = dict[str, Any]
 
@@ -44,8 +47,21 @@ def references(contenders: Sequence[Contender], problem: Problem) -> list[Conten
     return found
 
 
+def traffic_split(contenders: Sequence[Contender], env: Environment) -> list[Contender]:
+    """Return the policy that A/B tests really had, unless it takes part, or only searches do."""
+    policies, label = [each.policy for each in contenders], "even split"
+    searching = all(policy.offers("recommend") for policy in policies)
+    if type(env) is not Table or searching or Uniform in map(type, policies):
+        return []
+    while label in (each.label for each in contenders):
+        label += "'"
+    return [Contender(label, label, {}, Uniform(), reference=True)]
+
+
 def stands_beside(reference: Outcome, outcome: Outcome) -> bool:
-    """Say whether `reference` has stopped on the same terms as `outcome`."""
+    """Say whether `reference` has stopped on the same terms as `outcome`, or never stops."""
+    if not reference.is_search:
+        return True
     terms = (pair for pair in reference.settings.items() if pair[0].startswith("policy."))
     return (
         outcome.is_search

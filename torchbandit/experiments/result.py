@@ -18,7 +18,7 @@ from torchbandit.experiments.references import stands_beside
 from torchbandit.report.intervals import Difference, Ranking
 from torchbandit.report.kinds import usual_kinds
 from torchbandit.report.page import write_page
-from torchbandit.report.sheets import summary_rows, write_sheets
+from torchbandit.report.sheets import summary_rows, write_sheets, write_tests
 from torchbandit.report.table import tables
 
 if TYPE_CHECKING:
@@ -50,9 +50,11 @@ class Result:
         mean_reward, mean_optimal_rate: Averages since the first step, `(rows,)`.
         reward_se, regret_se, ...: The standard error of each of these; NaN for a single run.
         fresh: After a sweep, the result of each policy's best setting on new runs; else None.
-        reference: For searches for the best arm, the result of the even split that was run beside
-            them; else None. It has a row in tables and files, but is not among the `labels`.
-        about: The `title`, `command`, `config` and `versions` of the job.
+        reference: For A/B tests and searches for the best arm, the result of the even split that
+            was run beside them; else None. It has a row in tables and files, but is not among
+            the `labels`.
+        about: The `title`, `command`, `config` and `versions` of the job. For A/B tests also the
+            names of the `tests`, which the runs take in turn.
     """
 
     reward, reward_se = _Curve(), _Curve()
@@ -87,6 +89,7 @@ class Result:
         """Each run's `mean_reward`, `optimal_rate` and `regret` over all steps, `(runs,)`.
 
         Searches for the best arm add `draws`, `finished`, `arm`, `wrong` and `simple_regret`.
+        Runs that differ in length add their `steps`.
         """
         return _stacked([outcome.totals for outcome in self.outcomes])
 
@@ -141,8 +144,8 @@ class Result:
 
         Args:
             kind: "reward", "optimal_rate", "regret", "total_reward", "mean_reward", "ranks" or
-                "sweep"; for a single run also "estimates" or "probabilities"; for searches also
-                "stopped" or "answers". None is the main one.
+                "sweep"; for A/B tests also "gain"; for a single run also "estimates" or
+                "probabilities"; for searches also "stopped" or "answers". None is the main one.
             ax: The axes to draw on. None opens a new pyplot figure.
             log: Whether the horizontal axis is logarithmic. None decides from its range.
         """
@@ -179,6 +182,7 @@ class Result:
         from torchbandit.report.figures import write_figures
 
         write_sheets(folder, self._all, self._fresh)
+        write_tests(folder, self._all, self.about.get("tests", ()))
         write_figures(folder, self._all, self._kinds)
         write_page(folder, self._all, tables(self._all, self._fresh), self._kinds, self.about)
         parts = {"outcomes": self._all, "fresh": self._fresh}

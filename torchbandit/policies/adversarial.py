@@ -75,9 +75,10 @@ class Totals(Stateful):
         missed = (self.present < self.steps) & (self.present > 0)
         return where_needed(missed, lambda: self.sum / self.present * self.steps, self.sum)
 
-    def incomplete(self) -> Tensor:
+    def incomplete(self, observation: Observation) -> Tensor:
         """Return a `(runs, 1)` mask of the runs in which an arm has been unavailable."""
-        return (self.present < self.steps).any(-1, keepdim=True)
+        always = (self.present >= self.steps).double().sum(-1, keepdim=True)
+        return always < self.problem.run_arms(observation)
 
     def add(self, estimates: Tensor, feedback: Feedback) -> None:
         """Add the `(runs, arms)` estimates of one step."""

@@ -113,7 +113,10 @@ class Exp3S(AdversarialPolicy):
             gains = gains.where(available, reward)  # An absent arm keeps pace with the learner.
         growth = (gains * (weight * self._gamma(arms) / arms)).clamp(max=MAX_EXPONENT).exp()
         alpha = 1 / self.horizon if self.alpha is None else self.alpha
-        share = weight * alpha * (math.e / self.problem.arms) * self.weights.sum(-1, keepdim=True)
+        own = (
+            self.weights if available is None or isinstance(arms, int) else self.weights * available
+        )
+        share = weight * alpha * (math.e / arms) * own.sum(-1, keepdim=True)
         # Scaled to sum to 1, weights cannot overflow, and the share keeps them from underflowing.
         weights = self.weights * growth + share
         weights = weights * weights.sum(-1, keepdim=True).reciprocal()

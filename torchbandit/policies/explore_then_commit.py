@@ -37,10 +37,10 @@ class ExploreThenCommit(Policy):
         self.verdict = state(0.0, "runs", "arms")
 
     def forward(self, observation: Observation) -> choices.Choice:
-        arms = self.problem.arms
+        arms, turns = self.problem.arms, self.problem.run_arms(observation)
         # Turns follow the step, because counts stand still while rewards are on their way.
-        wait = torch.arange(arms, device=self.verdict.device) - (observation.step - 1) % arms
-        wait = wait.where(wait >= 0, wait + arms)
+        wait = torch.arange(arms, device=self.verdict.device) - (observation.step - 1) % turns
+        wait = wait.where(wait >= 0, wait + turns)
         urgency = (arms - wait).double() * MAX_REWARD**2  # above any estimate
         lacking = self.model.pulls(observation) < self.pulls
         return choices.Greedy(urgency.where(lacking, self.verdict))

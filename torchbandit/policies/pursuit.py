@@ -71,9 +71,9 @@ class PreferencePursuit(PreferencePolicy):
         self.preferences += self.rate(feedback) * (target - self.current(feedback).probabilities())
 
 
-def _equal_share(problem: Problem) -> float:
+def _equal_share(problem: Problem) -> Tensor | float:
     # Unlike a lambda, this can be pickled with the policy.
-    return 1 / problem.arms
+    return 1 / problem.run_arms()
 
 
 def _greedy_arm(policy: Policy, model: Model, feedback: Feedback) -> Tensor:

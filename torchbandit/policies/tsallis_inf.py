@@ -43,7 +43,7 @@ class TsallisINF(AdversarialPolicy):
     def forward(self, observation: Observation) -> choices.Choice:
         # The paper's arms are always available. Its estimates of bad arms are too noisy to rank
         # them, as is needed when the best is away. So once an arm has been, explore a little.
-        chance = observation.step.double().rsqrt() * self.losses.incomplete()
+        chance = observation.step.double().rsqrt() * self.losses.incomplete(observation)
         own = choices.Categorical(self._probabilities(observation))
         return self.exploring(own, chance, observation)
 

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from torchbandit.engine.outcome import Outcome
+from torchbandit.report.gains import even_split, gain_summary
 from torchbandit.report.intervals import margin, ranked
 from torchbandit.report.kinds import CURVES
 from torchbandit.report.styles import COLOURS, styles
@@ -16,6 +17,8 @@ from torchbandit.report.styles import COLOURS, styles
 # Of a larger sweep, the curves show only the best settings.
 MAX_SWEPT_CURVES = 8
 LOG_ABOVE_STEPS = 10_000
+# A curve of single steps ends when only this share of the runs goes on.
+FEWEST_GOING_ON = 0.05
 # The Lai-Robbins rate is drawn if it ends at most this many times as high as the highest curve.
 MAX_RATE_RATIO = 3
 
@@ -29,12 +32,18 @@ class Legend(NamedTuple):
 
 def curve(axes: Axes, outcomes: Sequence[Outcome], name: str, log: bool | None) -> Legend:
     """Draw a curve over the steps for each policy, with its band."""
-    shown, legend = styled(outcomes), []
+    shown, legend, lengths = styled(outcomes), [], outcomes[0].totals.get("steps")
+    rows, label = None, CURVES[name]
+    if lengths is not None and name in ("reward", "optimal_rate"):
+        # The noise of the last few runs would drown all the rest.
+        end = np.quantile(lengths, 1 - FEWEST_GOING_ON, method="higher")
+        rows = int(np.searchsorted(outcomes[0].curves["step"], end)) + 1
+        label += " in runs that go on"
     for outcome, style in shown:
-        step, mean = outcome.curves["step"], outcome.curves[name]
-        half = margin(outcome.curves[f"{name}_se"], outcome.runs)
+        step, mean, error = (outcome.curves[key][:rows] for key in ("step", name, f"{name}_se"))
+        half = margin(error, outcome.runs)
         legend.append((banded(axes, step, mean, half, style, len(shown)), outcome.label))
-    axes.set_ylabel(CURVES[name])
+    axes.set_ylabel(label)
     if name == "optimal_rate":
         percent(axes)
         axes.set_ylim(-0.02, 1.02)
@@ -81,6 +90,29 @@ def ranks(axes: Axes, outcomes: Sequence[Outcome]) -> Legend:
     axes.set_ylim(bottom=0)
     axes.grid(visible=False, axis="x")
     return Legend(legend, best_of(len(shown), len(outcomes)))
+
+
+def gain(axes: Axes, outcomes: Sequence[Outcome]) -> Legend:
+    """Draw how many more clicks each policy earns in A/B tests than an even split."""
+    split, legend = even_split(outcomes), list[tuple[Any, str]]()
+    assert split is not None
+    shown = [pair for pair in styled(outcomes) if pair[0] is not split]
+    shown.sort(key=lambda pair: pair[0].summary["regret"])
+    for place, (outcome, style) in enumerate(shown):
+        summary = gain_summary(outcome, split)
+        lift, half = summary["lift"], margin(summary["lift_se"], outcome.runs)
+        legend.append((axes.barh(place, lift, 0.6, color=style["color"], lw=0), outcome.label))
+        axes.hlines(place, lift - half, lift + half, color="0.35", lw=0.9)
+        end = (np.fmax(np.fmax(lift, lift + half), 0), place)
+        axes.annotate(f"{lift:+z.1%}", end, (4, 0), textcoords="offset points", va="center", size=9)
+    axes.margins(x=0.14)
+    axes.axvline(0, color="0.45", lw=0.9)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
+    room = max(4 - len(shown), 1.5) / 2
+    axes.set(
+        xlabel="More clicks than an even split", yticks=[], ylim=(len(shown) - 1 + room, -room)
+    )
+    return Legend(legend, best_of(len(shown), len(outcomes) - 1))
 
 
 def estimates(axes: Axes, outcome: Outcome, log: bool | None) -> Legend:

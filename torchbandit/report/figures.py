@@ -50,7 +50,7 @@ def draw(axes: Axes, outcomes: Sequence[Outcome], kind: str, log: bool | None = 
     for line in legend.get_lines():
         line.set_linewidth(2)
     bands = "; 95% intervals" if outcomes[0].runs > 1 else ""
-    caption = textwrap.fill(describe(outcomes[0]) + bands, 85)
+    caption = textwrap.fill(describe(outcomes[0]) + bands, 100)
     axes.set_title(caption, loc="left", fontsize=8, color="0.35", parse_math=False)
 
 
@@ -85,6 +85,8 @@ def _chart(axes: Axes, outcomes: Sequence[Outcome], kind: str, log: bool | None)
     match kind:
         case "ranks":
             return charts.ranks(axes, outcomes)
+        case "gain":
+            return charts.gain(axes, outcomes)
         case "sweep":
             return study.sweep(axes, outcomes, log)
         case "stopped":

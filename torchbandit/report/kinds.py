@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from torchbandit.engine.outcome import Outcome
+from torchbandit.report.gains import even_split
 
 CURVES = {
     "reward": "Average reward",
@@ -13,12 +14,14 @@ CURVES = {
 }
 ARMS = {"estimates": "estimate", "probabilities": "probability"}
 SEARCHES = ("stopped", "answers")
-KINDS = (*CURVES, "ranks", "sweep", *ARMS, *SEARCHES)
+KINDS = (*CURVES, "ranks", "sweep", "gain", *ARMS, *SEARCHES)
 
 
 def possible_kinds(outcomes: Sequence[Outcome]) -> list[str]:
     """Return the kinds that can be drawn from `outcomes`."""
     kinds = ["sweep"] * any(outcome.swept for outcome in outcomes)
+    split = even_split(outcomes)
+    kinds += ["gain"] * bool(split and len(outcomes) > 1 and split.summary["mean_reward"] > 0)
     searching = [outcome.is_search for outcome in outcomes]
     if all(searching):
         kinds += [*SEARCHES, *CURVES, "ranks"]

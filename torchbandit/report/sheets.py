@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchbandit.engine.outcome import Outcome
+from torchbandit.report.gains import even_split, gain_summary, gains_by_test
 from torchbandit.report.intervals import Ranking, finished, spread
 from torchbandit.report.searches import search_summary
 
@@ -27,6 +28,13 @@ def write_sheets(folder: Path, outcomes: Sequence[Outcome], fresh: Sequence[Outc
     if finished(outcomes) and runs * len(outcomes) <= MAX_RUN_ROWS:
         totals = {each.label: {"run": np.arange(runs)} | each.totals for each in outcomes}
         _write_columns(folder / "runs.csv", totals)
+
+
+def write_tests(folder: Path, outcomes: Sequence[Outcome], names: Sequence[str]) -> None:
+    """Write the gains in each A/B test, if there are any."""
+    if names and (split := even_split(outcomes)) and len(names) * len(outcomes) <= MAX_RUN_ROWS:
+        gains = {each.label: gains_by_test(each, split, names) for each in outcomes}
+        _write_columns(folder / "tests.csv", gains)
 
 
 def summary_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
@@ -55,6 +63,9 @@ def summary_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
             rows[each.label]["reference"] = each.reference
             if finished(outcomes) and len(outcomes) > 1:
                 rows[each.label]["ranked_by"] = ranking.measure
+    if split := even_split(outcomes):
+        for each in outcomes:
+            rows[each.label] |= gain_summary(each, split) | {"reference": each.reference}
     for each in outcomes:
         row = rows[each.label]
         row |= {f"sweep.{key}" if key in row else key: value for key, value in each.swept.items()}
@@ -87,7 +98,8 @@ def _write(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> N
 
 
 def _cells(values: np.ndarray) -> list[Any]:
-    return list(map(_cell, values.tolist())) if np.isnan(values).any() else values.tolist()
+    plain = values.dtype != object and not np.isnan(values).any()
+    return values.tolist() if plain else list(map(_cell, values.tolist()))
 
 
 def _cell(value: Any) -> Any:

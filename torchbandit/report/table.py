@@ -1,18 +1,17 @@
 """The results table, as cells that can be laid out as text or HTML."""
 
-import itertools
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 
 from torchbandit.engine.outcome import Outcome
+from torchbandit.report.cells import counted, estimates, rounded, spans_of
+from torchbandit.report.gains import describe_tests, even_split, gain_columns, plays_tests
 from torchbandit.report.intervals import Ranking, finished, margin, spread
 from torchbandit.report.searches import search_summary
 
 # A terminal gets only the best of a longer table.
 MAX_TEXT_ROWS = 40
-MAX_SPANS = 4
 # With a larger share of unfinished runs, the notes say what to do about them.
 MANY_UNFINISHED = 0.05
 # The columns that are aligned left.
@@ -72,12 +71,14 @@ def describe(outcome: Outcome) -> str:
     """Say in one line what problem `outcome` is about."""
     settings = outcome.settings
     parts = [
-        f"{settings['env']}, {_count(settings['env.arms'], 'arm')}",
-        f"{_count(outcome.runs, 'run')} of {_count(outcome.steps, 'step')}",
+        f"{settings['env']}, {counted(settings['env.arms'], 'arm')}",
+        f"{counted(outcome.runs, 'run')} of {counted(outcome.steps, 'step')}",
         f"seed {settings['seed']}",
     ]
+    if plays_tests(outcome):
+        parts[:2] = describe_tests(outcome)
     if settings["delay"]:
-        parts.append(f"rewards {_count(settings['delay'], 'step')} late")
+        parts.append(f"rewards {counted(settings['delay'], 'step')} late")
     if settings["update_every"] > 1:
         parts.append(f"updates every {settings['update_every']:,} steps")
     return ", ".join(parts)
@@ -91,6 +92,8 @@ def _tables(title: str, outcomes: Sequence[Outcome]) -> list[Table]:
     found = [_table(title, outcomes, _regret_columns)]
     if searches:
         found.append(_table("Those that look for the best arm:", searches, _search_columns))
+    if (split := even_split(outcomes)) and len(outcomes) > 1:
+        found.append(Table("Clicks against an even split:", *gain_columns(outcomes, split)))
     return found
 
 
@@ -118,7 +121,7 @@ def _regret_columns(outcomes: Sequence[Outcome], columns: dict[str, list[str]]) 
         ("regret", "regret", 1),
     ):
         summaries = [outcome.summary for outcome in outcomes]
-        columns[heading] = _estimates(
+        columns[heading] = estimates(
             [scale * summary[name] for summary in summaries],
             [scale * margin(summary[f"{name}_se"], runs) for summary in summaries],
         )
@@ -126,7 +129,7 @@ def _regret_columns(outcomes: Sequence[Outcome], columns: dict[str, list[str]]) 
     if not finished(outcomes):
         columns["steps done"] = [f"{outcome.steps_done:,}" for outcome in outcomes]
     elif runs > 1:
-        quantiles = _rounded([value for outcome in outcomes for value in spread(outcome)])
+        quantiles = rounded([value for outcome in outcomes for value in spread(outcome)])
         for place, heading in enumerate(("5%", "median", "95%")):
             columns[heading] = quantiles[place::3]
         notes[0] += " 5%, median and 95% show how regret spreads over runs."
@@ -140,7 +143,7 @@ def _search_columns(outcomes: Sequence[Outcome], columns: dict[str, list[str]]) 
 
     def means(name: str) -> list[str]:
         margins = [margin(each[f"{name}_se"], runs) for each in summaries]
-        return _estimates([each[name] for each in summaries], margins, whole=name == "draws")
+        return estimates([each[name] for each in summaries], margins, whole=name == "draws")
 
     def percent(share: float) -> str:
         return f"{100 * share:.{max(len(str(runs - 1)) - 3, 0) + 1}f}"
@@ -190,63 +193,16 @@ def _add_comparison(ranking: Ranking, columns: dict[str, list[str]], notes: list
     gaps = [ranking.difference(place) for place in places[1:]]
     margins = [gap.high - gap.mean for gap in gaps]
     name = ranking.measure.replace("_", " ")
-    columns["behind #1"] = ["", *_estimates([gap.mean for gap in gaps], margins, name == "draws")]
+    columns["behind #1"] = ["", *estimates([gap.mean for gap in gaps], margins, name == "draws")]
     if ranking.outcomes[0].runs == 1:
         notes.insert(1, "It can't tell policies apart, either.")
         return
     notes.append(
         f"Behind #1 is extra {name} on the same runs; its intervals hold for all pairs at once."
     )
-    ties = [_spans([other + 1 for other in ranking.ties(place)]) for place in places]
+    ties = [spans_of([other + 1 for other in ranking.ties(place)]) for place in places]
     if any(ties):
         columns["can't tell from"] = ties
         notes.append("These runs can't tell some policies apart. More runs may.")
     else:
         notes.append("Every pair differs clearly.")
-
-
-def _estimates(values: Sequence[float], margins: Sequence[float], whole: bool = False) -> list[str]:
-    """Write each value ± its margin, to two digits of the typical margin.
-
-    `whole` says that the values are averages of counts, which need no point if they are exact.
-    """
-    known = sorted(half for half in margins if half > 0)
-    if whole and not known:
-        return [f"{value:,.0f}" for value in values]
-    if not known:
-        return [
-            cell + " ± 0" * (half == 0)
-            for cell, half in zip(_rounded(values, 4), margins, strict=True)
-        ]
-    form = _format(known[len(known) // 2], 2, max(map(abs, values)))
-    halves = [format(half, form) for half in margins]
-    width = max(map(len, halves))
-    return [f"{value:{form}} ± {half:>{width}}" for value, half in zip(values, halves, strict=True)]
-
-
-def _rounded(values: Sequence[float], digits: int = 3) -> list[str]:
-    sizes = sorted(abs(value) for value in values if value) or [1]
-    form = _format(sizes[len(sizes) // 2], digits, sizes[-1])
-    return [format(value, form) for value in values]
-
-
-def _format(typical: float, digits: int, largest: float) -> str:
-    decimals = digits - 1 - math.floor(math.log10(typical)) if math.isfinite(typical) else 0
-    return "z.4g" if decimals > 8 or largest >= 1e12 else f"z,.{max(decimals, 0)}f"
-
-
-def _spans(numbers: Sequence[int]) -> str:
-    """Write 1, 2, 3, 5 as "#1-3, #5". What would not fit is only counted."""
-    spans: list[str] = []
-    listed = 0
-    for _, group in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
-        if len(spans) == MAX_SPANS:
-            return f"{', '.join(spans)} and {len(numbers) - listed:,} more"
-        first, *rest = (number for _, number in group)
-        listed += 1 + len(rest)
-        spans.append(f"#{first}-{rest[-1]}" if rest else f"#{first}")
-    return ", ".join(spans)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -26,9 +26,14 @@ REWARDS = (_rng.random((ROWS, ARMS)) < np.linspace(0.05, 0.9, ARMS)).astype(int)
 def torchbandit(policy, batch, log=None):
     import torchbandit as tb
 
-    makers = {"epsilon": "EpsilonGreedy", "ucb": "UCB", "thompson": "Thompson", "linucb": "lin_ucb"}
-    features = FEATURES if policy == "linucb" else 0
-    made = getattr(tb.policies, makers[policy])()
+    made = {
+        "epsilon": tb.policies.EpsilonGreedy(),
+        "ucb": tb.policies.UCB(),
+        "thompson": tb.policies.Thompson(),
+        "linucb": tb.policies.lin_ucb(model=tb.models.Linear(ridge=1, intercept=False)),
+        "default_linucb": tb.policies.lin_ucb(),
+    }[policy]
+    features = FEATURES if policy.endswith("linucb") else 0
     agent = tb.Agent(made, ARMS, "binary", 0, features=features, log=log)
     contexts = list(CONTEXTS) if features else [None] * ROWS
 

@@ -10,7 +10,7 @@ import torch
 import torchbandit as tb
 from tests.live.playing import Declared, Pythonic, Trained, make, play, state
 from torchbandit import policies
-from torchbandit.live import driver
+from torchbandit.live import undo
 
 X, NAN = [0.5, 1.0], math.nan
 # Decision 1 has had its reward. 2, 3 and 4 are open.
@@ -126,7 +126,7 @@ def test_other_refusals():
 
 
 @pytest.mark.parametrize("base", [Declared, Pythonic, Trained])
-@pytest.mark.parametrize("copied", [driver.COPIED, 1], ids=["small", "large"])
+@pytest.mark.parametrize("copied", [undo.COPIED, 1], ids=["small", "large"])
 def test_a_policy_that_fails_in_the_middle_of_a_batch_is_put_back(base, copied, monkeypatch):
     class Fussy(base):
         def update(self, feedback):
@@ -134,7 +134,7 @@ def test_a_policy_that_fails_in_the_middle_of_a_batch_is_put_back(base, copied, 
             if feedback.reward == 13:
                 raise KeyError("unlucky")
 
-    monkeypatch.setattr(driver, "COPIED", copied)
+    monkeypatch.setattr(undo, "COPIED", copied)
     agent, untouched = make(Fussy(), rewards="real"), make(Fussy(), rewards="real")
     for each in (agent, untouched):
         play(each, 2)

@@ -170,6 +170,7 @@ def test_a_full_disk_changes_nothing(log, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     agent = make(log=log, sync=True, max_open=2)
+    agent.fit(["a", "b"], [1, 0]), agent.fit(["c"], [1])  # Undoing must keep these.
     agent.choose_many(2)
     before = state(agent), log.read_bytes()
     with monkeypatch.context() as patch:

@@ -16,12 +16,12 @@ from torchbandit.core.problem import Problem
 from torchbandit.core.stateful import Stateful
 from torchbandit.live.decisions import Parts
 from torchbandit.live.draws import Draws
-from torchbandit.live.memory import Memory
+from torchbandit.live.undo import Undo
 
 # A batch goes through the policy in pieces whose temporary tensors have about this many entries.
 PIECE = 2**20
-# Each update pays for copying so many entries of state, which is what undoing one needs.
-COPIED = 2**15
+# Tensors with more entries are not searched for NaN at each update.
+SEARCHED = 2**15
 
 
 class Spoilt(InputError):
@@ -37,7 +37,7 @@ class Driver:
 
     def __init__(self, policy: Policy, floor: float, seed: int) -> None:
         self.policy, self.floor = policy, floor
-        self._draws, self._memory = Draws(seed), Memory(policy)
+        self._draws = Draws(seed)
         self._one = torch.ones((), dtype=torch.float64)
         problem = policy.problem
         parts = (part for part in policy.modules() if isinstance(part, Stateful))
@@ -46,11 +46,8 @@ class Driver:
         # How many draws estimate the probabilities. The first decision shows that.
         self._times = 0
 
-        # To undo an update, go back to a copy of the state and repeat the updates since.
-        self._copy: dict[str, Any] = {}
-        self._since: list[Parts] = []
-        self._updates_per_copy = 1 + self._memory.size() // COPIED * self._memory.is_whole()
-        self._sound = not self._memory.has_nan(COPIED)
+        self._undo = Undo(policy)
+        self._sound = not self._undo.memory.has_nan(SEARCHED)
 
     @staticmethod
     def started(policy: Any, problem: Problem) -> Policy:
@@ -88,24 +85,19 @@ class Driver:
 
         Beside their circumstances, `rows` have a "step", "arm", "reward" and maybe "propensity".
         """
-        if len(self._since) % self._updates_per_copy == 0:
-            self._copy, self._since = self._memory.capture(), []
+        self._undo.prepare()
         try:
             self._update(rows)
-            if self._sound and self._memory.has_nan(COPIED):
+            if self._sound and self._undo.memory.has_nan(SEARCHED):
                 raise Spoilt(
                     f"This feedback would leave a NaN in {type(self.policy).__name__}, so it was "
                     "not taken. Are the rewards or the context far larger than usual?"
                 )
             record()
         except BaseException:
-            self._memory.restore(self._copy)
-            for earlier in self._since:
-                self._update(earlier)
+            self._undo.go_back(self._update)
             raise
-        self._since.append(rows)
-        if len(rows["arm"]) >= self._updates_per_copy:  # They have paid for the next copy.
-            self._since = []
+        self._undo.keep(rows)
 
     def _probabilities(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
         """Return a row for each decision, or one for all, in a call that began at step `call`."""
@@ -116,8 +108,8 @@ class Driver:
             own = choice.probabilities(random).double().numpy().reshape(rows, arms)
         self._times = max(self._times, random.times)
         own = own if own.strides[0] else own[:1]
-        total = np.einsum("ij->i", own)[:, None]
-        if not (own.min() >= 0 and total.min() > 0):
+        total = own.sum() if len(own) == 1 else np.einsum("ij->i", own)[:, None]
+        if not (own.min() >= 0 and total.all()):
             name = type(self.policy).__name__
             raise BanditError(f"{name} gave no valid probabilities. Try it with tb.check_policy.")
         mask = parts.get("available")

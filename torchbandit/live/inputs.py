@@ -104,7 +104,7 @@ def rewards(problem: Problem, values: Any, rows: int | None, name: str = "reward
     low, high = (-MAX_REWARD, MAX_REWARD) if problem.rewards == "real" else problem.bounds
     name, shape = (name, ()) if rows is None else (f"{name}s", (rows,))
     array = _numbers(name, values, shape, low, high)
-    if problem.rewards == "binary" and (wrong := (array != 0) & (array != 1)).any():
+    if problem.rewards == "binary" and np.count_nonzero(wrong := array != array.round()):
         raise _refusal(name, array, wrong, '0 or 1 with rewards="binary"')
     return array.reshape(-1)
 

@@ -162,8 +162,8 @@ class Loop:
         closing = self.pending.get(rows) | {"reward": rewards}
         event = {"event": "rewards", "time": _now(), "id": closing["id"], "reward": rewards}
         events = [event | {"default": default}, *then]
-        if not (known := closing["arm"] != REMOVED).all():
-            closing = {name: values[known] for name, values in closing.items()}
+        if np.count_nonzero(removed := closing["arm"] == REMOVED):
+            closing = {name: values[~removed] for name, values in closing.items()}
         if learn and len(closing["arm"]):
             self.driver.learn(closing, lambda: self._record(*events))
         else:

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
 
+from torchbandit.core.declarations import Hyperparameter
 from torchbandit.core.errors import InputError
 
 PLAIN = frozenset({type(None), bool, int, float, str})
@@ -49,7 +50,14 @@ class Memory:
 
     def __init__(self, policy: nn.Module) -> None:
         self._modules = dict(policy.named_modules())
-        self._tables = [t for m in policy.modules() for t in (m._buffers, m._parameters) if t]
+        # Assigning to state replaces a tensor, so each is found anew by its table and name.
+        self._places = [
+            (table, name)
+            for module in policy.modules()
+            for table in (module._buffers, module._parameters)
+            for name in table
+            if not isinstance(vars(module).get("_declared", {}).get(name), Hyperparameter)
+        ]
 
     def capture(self, whole: bool = False) -> dict[str, dict[str, Any]]:
         """Return a copy of it. If that must be `whole`, refuse objects of other kinds."""
@@ -99,16 +107,15 @@ class Memory:
         return True
 
     def size(self) -> int:
-        """Return how many entries the tensors have."""
-        return sum(v.numel() for table in self._tables for v in table.values() if v is not None)
+        """Return how many entries the tensors of state have."""
+        return sum(values.numel() for values in self._state())
 
     def has_nan(self, largest: int) -> bool:
-        """Say whether one of the tensors with up to `largest` entries holds a NaN."""
-        return any(
-            values is not None and values.numel() <= largest and not values.equal(values)
-            for table in self._tables
-            for values in table.values()
-        )
+        """Say whether one of them that has up to `largest` entries holds a NaN."""
+        return not all(values.numel() > largest or values.equal(values) for values in self._state())
+
+    def _state(self) -> list[Tensor]:
+        return [values for table, name in self._places if (values := table.get(name)) is not None]
 
 
 def encoded(value: Any) -> Any:

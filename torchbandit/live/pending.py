@@ -47,7 +47,7 @@ class Pending:
         # Rewards often come in the order of their decisions.
         row = known.searchsorted(ids[0]) + self._start
         run = slice(row, min(row + len(ids), self._end))
-        if np.array_equal(self._columns["id"][run], ids) and self._open[run].all():
+        if self._columns["id"][run].tobytes() == ids.tobytes() and self._open[run].all():
             return np.arange(run.start, run.stop)
         rows = np.minimum(known.searchsorted(ids), len(known) - 1) + self._start
         found = np.zeros(len(ids), bool)

@@ -1,0 +1,48 @@
+"""Undoing an update that failed half way."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import nn
+
+from torchbandit.live.decisions import Parts
+from torchbandit.live.memory import Memory
+
+# Each update pays for copying so many entries of state.
+COPIED = 2**15
+# Our own updates are known to be repeatable, so that many of them can share even a small copy.
+SHARED = 32
+# No more rows than this are ever repeated.
+MAX_ROWS = 2**13
+
+
+class Undo:
+    """Goes back to a copy of the state, and repeats the updates that have succeeded since."""
+
+    def __init__(self, policy: nn.Module) -> None:
+        self.memory = Memory(policy)
+        ours = all(type(part).__module__.startswith("torchbandit.") for part in policy.modules())
+        self._per_copy = max(SHARED * ours, self.memory.size() // COPIED * self.memory.is_whole())
+        self._copy: dict[str, Any] | None = None
+        self._since: list[Parts] = []
+        self._rows = 0
+
+    def prepare(self) -> None:
+        """Get ready for an update."""
+        if self._copy is None:
+            self._copy, self._since, self._rows = self.memory.capture(), [], 0
+
+    def keep(self, rows: Parts) -> None:
+        """Note that the update from `rows` has succeeded."""
+        self._since.append(rows)
+        self._rows += len(rows["arm"])
+        if len(self._since) >= self._per_copy or self._rows >= MAX_ROWS:
+            self._copy, self._since = None, []
+
+    def go_back(self, update: Callable[[Parts], None]) -> None:
+        """Make the policy what it was at `prepare`."""
+        assert self._copy is not None
+        self.memory.restore(self._copy)
+        for rows in self._since:
+            update(rows)
+        self._copy = None

@@ -1,8 +1,8 @@
 """Time one library's live decisions, each with its update, and print its seconds per decision.
 
-`live` runs this file with the Python that has that library. Arguments: the library, the policy,
-and how many decisions are made before their rewards come. Each library is given its input in the
-form that it likes best, and looking up the rewards is not timed.
+`live` runs this file with the Python that has that library. Arguments: the library, how many
+decisions are made before their rewards come, and the policies. Each library is given its input in
+the form that it likes best, and looking up the rewards is not timed.
 """
 
 import contextlib
@@ -167,8 +167,9 @@ def seconds_per_decision(calls, batch):
 
 
 if __name__ == "__main__":
-    library, policy, batch = sys.argv[1], sys.argv[2], int(sys.argv[3])
+    library, batch, policies = sys.argv[1], int(sys.argv[2]), sys.argv[3:]
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        print(seconds_per_decision(globals()[library](policy, batch), batch))
+    for policy in policies:
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            print(seconds_per_decision(globals()[library](policy, batch), batch))

@@ -11,7 +11,7 @@ from scipy import integrate, stats
 import torchbandit as tb
 from tests.live.playing import ARMS, Spy, counts, make, play, state
 from torchbandit import models, policies
-from torchbandit.live import driver
+from torchbandit.live import draws, driver
 
 
 def assert_drawn_from(decisions, chances):
@@ -75,6 +75,14 @@ def test_thompson_draws_from_what_it_states_and_logs(floor, tmp_path):
     stated = [d.propensity if d.arm == "a" else 1 - d.propensity for d in made]
     assert len(set(stated)) > 10  # The estimate's draws are renewed.
     assert abs(np.mean(stated) - exact) < 4.5 * 0.5 / math.sqrt(250 * 50)
+
+
+@pytest.mark.parametrize("shapes", [(0.3, 2), (1, 1), (5, 1000), (1e9, 3e9)])
+def test_kept_draws_are_beta_and_start_again(shapes):
+    kept, (a, b) = draws.Draws(0), torch.tensor(shapes, dtype=torch.float64).reshape(2, 1, 1)
+    first, again = (kept.for_estimate(5, False).repeated(20_000).beta(a, b) for _ in range(2))
+    assert first.equal(again)
+    assert stats.kstest(first.ravel(), stats.beta(*shapes).cdf).pvalue > 1e-3
 
 
 def test_contextual_thompson_draws_from_what_it_states():

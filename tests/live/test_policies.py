@@ -25,7 +25,7 @@ def test_a_shipped_policy_goes_live(name, tmp_path):
     assert state(loaded) == state(agent)
     chances = agent.probabilities(context).values()
     assert sum(chances) == pytest.approx(1, abs=1e-12)
-    assert min(chances) >= 0.1 / len(chances) - 1e-15
+    assert min(chances) >= 0.1 / len(chances) - 1e-7
 
 
 @pytest.mark.parametrize("kind", [Declared, Pythonic, Trained])

@@ -135,6 +135,9 @@ class Greedy(Choice):
             return greedy
         return greedy * (1 - self.epsilon) + _normalised(self._possible()) * self.epsilon
 
+    def probabilities(self, random: Random | None = None) -> Tensor:
+        return self.weights().expand(self.shape)
+
     def sample(self, random: Random) -> Tensor:
         if self.epsilon is None:
             return self._best_arm(self.scores, random)

@@ -187,7 +187,7 @@ class Agent:
         """Return what `choose` would draw from now, by label. This changes nothing."""
         with self._lock:
             loop, parts = self._loop, self._parts(None, context, available, arm_context)
-            chances = loop.driver.probabilities(loop.step, parts)[0].tolist()
+            chances = loop.driver.probabilities(loop.step, parts).tolist()
             return dict(zip(loop.arms.labels, chances, strict=True))
 
     def recommend(self) -> Label:

@@ -64,6 +64,11 @@ class Kept(Random):
             self._values[transform, indices] = super().at(transform, indices)
         return self._values[transform, indices].clone()
 
+    def beta(self, a: Tensor, b: Tensor) -> Tensor:
+        # For one learner the number of operations counts, and not their size. This has half.
+        first, second = self.log_gamma(torch.cat(torch.broadcast_tensors(a, b), -1)).chunk(2, -1)
+        return (first - second).sigmoid()
+
     def repeated(self, times: int) -> Random:
         if (place := (self.drawn, times)) not in self._sets:
             self._sets[place] = Kept(super().repeated(times).keys, self.step), self.drawn

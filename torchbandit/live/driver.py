@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchbandit.core.arms import pick
+from torchbandit.core.choices import Posterior
 from torchbandit.core.errors import BanditError, InputError
 from torchbandit.core.messages import PART_AXES, Feedback, Observation
 from torchbandit.core.policy import Policy
@@ -20,6 +20,8 @@ from torchbandit.live.undo import Undo
 
 # A batch goes through the policy in pieces whose temporary tensors have about this many entries.
 PIECE = 2**20
+# With very many arms, fewer draws estimate a posterior's probabilities: this many in all.
+MAX_DRAWN = 2**22
 # Tensors with more entries are not searched for NaN at each update.
 SEARCHED = 2**15
 
@@ -62,22 +64,23 @@ class Driver:
         return policy
 
     def probabilities(self, step: int, parts: Parts) -> np.ndarray:
-        """Return the probabilities of the decision at `step`: `(1, arms)`."""
-        return self._probabilities(step, step, 1, parts)
+        """Return the probabilities of the decision at `step`: `(arms,)`."""
+        (weights,) = self._weights(step, step, 1, parts)
+        return weights / weights.cumsum()[-1]
 
     def choose(self, step: int, rows: int, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
         """Return the arms of `rows` decisions from `step` on, and the probability that each had."""
         uniform = self._draws.uniform(step, rows)
         if rows == 1:
-            return _drawn(self.probabilities(step, parts), uniform)
+            return _drawn(self._weights(step, step, 1, parts), uniform)
         if rows and parts and not self._times:
             self.probabilities(step, {name: values[:1] for name, values in parts.items()})
         arms, propensities = np.empty(rows, np.int64), np.empty(rows)
         # Only decisions that differ in no more than their step share a posterior's estimate.
         for piece in self._pieces(rows, self._times if parts else 1):
             own = {name: values[piece] for name, values in parts.items()}
-            chances = self._probabilities(step, step + piece.start, piece.stop - piece.start, own)
-            arms[piece], propensities[piece] = _drawn(chances, uniform[piece])
+            weights = self._weights(step, step + piece.start, piece.stop - piece.start, own)
+            arms[piece], propensities[piece] = _drawn(weights, uniform[piece])
         return arms, propensities
 
     def learn(self, rows: Parts, record: Callable[[], None]) -> None:
@@ -99,24 +102,26 @@ class Driver:
             raise
         self._undo.keep(rows)
 
-    def _probabilities(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
-        """Return a row for each decision, or one for all, in a call that began at step `call`."""
+    def _weights(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
+        """Return probabilities but for rounding: a row for each decision, or one for all.
+
+        They are a piece of the call that began at the step `call`.
+        """
         steps = np.array(step) if rows == 1 else np.arange(step, step + rows).reshape(-1, 1, 1)
         arms, random = self.policy.problem.arms, self._draws.for_estimate(call, rows > 1)
         with torch.set_grad_enabled(False):
             choice = self.policy(_observation(torch.from_numpy(steps), parts))
+            if isinstance(choice, Posterior):
+                choice.draws = min(choice.draws, MAX_DRAWN // arms)
             own = choice.probabilities(random).double().numpy().reshape(rows, arms)
         self._times = max(self._times, random.times)
         own = own if own.strides[0] else own[:1]
-        total = own.sum() if len(own) == 1 else np.einsum("ij->i", own)[:, None]
-        if not (own.min() >= 0 and total.all()):
+        if not own.min() >= 0:
             name = type(self.policy).__name__
             raise BanditError(f"{name} gave no valid probabilities. Try it with tb.check_policy.")
         mask = parts.get("available")
         even = 1 / arms if mask is None else mask / mask.sum(-1, keepdims=True)
-        # The total of a float32 softmax is not quite 1, and a sum of shares can be one bit past it.
-        chances = own * ((1 - self.floor) / total) + even * self.floor
-        return np.minimum(chances, 1, out=chances)
+        return own * (1 - self.floor) + even * self.floor
 
     def _update(self, rows: Parts) -> None:
         if not torch.is_grad_enabled() or torch.is_inference_mode_enabled():
@@ -144,14 +149,18 @@ class Driver:
         return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def _drawn(chances: np.ndarray, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return an arm for each `uniform` draw and its chance, from one row for all or for each."""
-    if len(chances) == 1:
-        running = chances[0].cumsum()
+def _drawn(weights: np.ndarray, uniform: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return an arm for each `uniform` draw, and the probability that it had."""
+    if len(weights) == 1:
+        running = weights[0].cumsum()
         arms = running.searchsorted(uniform * running[-1], "right")
-        return arms, chances[0][arms]
-    arms = pick(torch.from_numpy(chances), torch.from_numpy(uniform[:, None])).numpy()[:, 0]
-    return arms, chances[np.arange(len(arms)), arms]
+        return arms, weights[0].take(arms) / running[-1]
+    # NumPy cannot search row by row.
+    sums = torch.from_numpy(weights).cumsum(-1)
+    totals = sums.numpy()[:, -1]
+    levels = torch.from_numpy((uniform * totals)[:, None])
+    arms = torch.searchsorted(sums, levels, right=True).numpy()[:, 0]
+    return arms, weights.take(arms + np.arange(0, weights.size, weights.shape[1])) / totals
 
 
 def _observation(step: Tensor, parts: Parts) -> Observation:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from torchbandit import InputError
 from torchbandit.data import read
@@ -133,6 +134,7 @@ def test_data_frames_and_tensors():
             "n": pd.array([1, None, 3], dtype="Int64"),
             "kind": pd.Categorical(["b", None, "a"]),
             "word": pd.array(["1,5", "2", None], dtype="string"),
+            "unused": [[1], [2, 3], {}],
         },
         index=[9, 8, 7],
     )
@@ -166,6 +168,10 @@ def test_finding_columns():
         ({"x": 3}, "must be a list"),
         ({"x": [[1, 2]]}, "2 numbers in each row"),
         ({"x": torch.eye(2).to_sparse()}, "2 numbers in each row"),
+        ({"x": sparse.eye(2).tocsr()}, "2 numbers in each row"),
+        ({"x": [{"a": 1}]}, "real numbers or text"),
+        ({"x": np.array([1j])}, "real numbers or text"),
+        ({"x": [[1, "a"]]}, "must be numbers"),
         ({}, "no rows"),
     ],
 )

@@ -90,7 +90,7 @@ def test_a_runs_order_depends_on_its_number_and_the_seed_alone():
 
 
 def test_scaling_is_scikit_learns():
-    x = np.random.default_rng(0).normal(size=(30, 3)) * [1, 1e4, 1e3] + [0, 5e4, 1.8e9]
+    x = np.random.default_rng(0).normal(size=(30, 3)) * [1, 1e4, 1e6] + [0, 5e4, 1.8e9]
     x = np.c_[x, x[:, 0], np.zeros(30)]
     for scaling, expected in (("standard", scale(x)), ("unit_norm", normalize(x)), ("none", x)):
         found = started(Dataset(x.copy(), np.arange(30) % 3, scaling)).contexts
@@ -119,6 +119,8 @@ def test_images_are_flattened_and_left_as_they_are():
 def test_choosing_columns(tmp_path):
     pd.DataFrame(TABLE).to_csv(path := tmp_path / "table.csv")
     assert Dataset(path, "class").settings() == Dataset(TABLE, "class").settings()
+    frame = pd.DataFrame(TABLE)
+    assert Dataset(frame, frame["class"]).settings() == Dataset(TABLE, "class").settings()
     assert Dataset(path, "class", ignore="CAP").feature_names == ["size"]
     assert len(Dataset(path, "class", columns=["size"], categories=["size"]).feature_names) == 3
 

@@ -1,6 +1,7 @@
 """Columns that are already in memory: those of a data frame or a dict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ class Arrays(Source):
     def __init__(self, name: str, columns: list[tuple[Any, Any]]) -> None:
         self.name = name
         self.names = [str(key) for key, _ in columns]
-        self._columns = [_array(f'Column "{key}" of {name}', cells) for key, cells in columns]
-        self.rows = len(self._columns[0]) if columns else 0
-        for key, cells in zip(self.names, self._columns, strict=True):
+        self._given = [self._sized(place, cells) for place, (_, cells) in enumerate(columns)]
+        # A column that nobody asks for may hold anything.
+        self._columns: dict[int, np.ndarray] = {}
+        self.rows = len(self._given[0]) if columns else 0
+        for key, cells in zip(self.names, self._given, strict=True):
             if len(cells) != self.rows:
                 raise InputError(
                     f'The columns of {name} differ in length: "{self.names[0]}" has '
@@ -43,38 +46,56 @@ class Arrays(Source):
         return _texts(self._cells(column)[:rows])
 
     def vectors(self, column: int) -> np.ndarray | None:
-        cells = self._columns[column]
+        cells = self._array(column)
         return cells if cells.ndim == 2 else None
 
     def row_name(self, row: int) -> str:
         return f"row {row + 1} (position {row})"
 
+    def _what(self, column: int) -> str:
+        return f'Column "{self.names[column]}" of {self.name}'
+
+    def _sized(self, column: int, cells: Any) -> Any:
+        several = isinstance(cells, Iterable) and getattr(cells, "ndim", 1)
+        if not several or isinstance(cells, str | bytes | Mapping | set):
+            raise InputError(f"{self._what(column)} must be a list or an array, not {cells!r:.60}.")
+        if hasattr(cells, "toarray"):  # one of SciPy's sparse matrices
+            return cells.toarray()
+        return cells if isinstance(cells, Sized) else list(cells)
+
     def _cells(self, column: int) -> np.ndarray:
-        cells = self._columns[column]
-        if cells.ndim > 1:
+        if (cells := self._array(column)).ndim > 1:
             raise InputError(
-                f'Column "{self.names[column]}" of {self.name} has {cells.shape[1]} numbers in '
-                "each row, where one value is needed."
+                f"{self._what(column)} has {cells.shape[1]} numbers in each row, where one value "
+                "is needed."
             )
         return cells
+
+    def _array(self, column: int) -> np.ndarray:
+        if column not in self._columns:
+            self._columns[column] = _array(self._what(column), self._given[column])
+        return self._columns[column]
 
 
 def _array(what: str, cells: Any) -> np.ndarray:
     """Return `(rows,)` values of any kind, or `(rows, size)` numbers."""
-    if isinstance(cells, str | bytes | Mapping | set) or not isinstance(cells, Iterable):
-        raise InputError(f"{what} must be a list or an array, not {cells!r:.60}.")
     try:
         array = _converted(cells)
-        if array.dtype == object and array.ndim == 1 and len(array) and np.ndim(array[0]):
+        if array.dtype == object and array.ndim == 1 and np.ndim(array[0]):
             array = np.stack(list(array))
     except ValueError:
         raise InputError(f"{what} holds lists that differ in length.") from None
-    if array.ndim == 0:
-        raise InputError(f"{what} must be a list or an array, not {cells!r:.60}.")
+    if array.dtype.kind in "cV" or isinstance(array[0], Mapping | set):
+        raise InputError(f"{what} must hold real numbers or text, not {array[0]!s:.60}.")
     if array.ndim == 1 or array.size == len(array):
         return array.reshape(-1)
+    if array.dtype == object and all(x is None or isinstance(x, Real) for x in array.flat):
+        array = array.astype(np.float64)
     if array.dtype.kind not in NUMERIC or not array.size:
-        raise InputError(f"{what} holds lists, so they must be lists of numbers.")
+        raise InputError(
+            f"{what} has several values in each row, so they must be numbers. Give text as a "
+            "column of its own, in a dict or a data frame."
+        )
     return array.reshape(len(array), -1)
 
 

@@ -77,63 +77,69 @@ class Scanned(Source):
         with self._explained():
             return self._connection.execute(sql, parameters).fetchall()
 
-    def arrays(self, sql: str) -> list[np.ndarray]:
+    def arrays(self, sql: str, parameters: Sequence[Any] = ()) -> list[np.ndarray]:
         """Return the columns of a query."""
         with self._explained():
-            return [np.asarray(x) for x in self._connection.execute(sql).fetchnumpy().values()]
+            found = self._connection.execute(sql, parameters).fetchnumpy()
+        return list(map(np.asarray, found.values()))
 
-    def hold(self, columns: Sequence[int], limit: str = "") -> int:
-        """Read some columns into `held`, and return the number of rows."""
+    def hold(self, columns: Sequence[int], rows: int | None = None) -> int:
+        """Read some columns, or their first `rows`, into `held`. Return the number of rows."""
         sql, parameters = self.scan(columns)
-        [(rows,)] = self.query(f"CREATE OR REPLACE TEMP TABLE held AS {sql} {limit}", parameters)
+        limit = "" if rows is None else f"LIMIT {rows}"
+        [(count,)] = self.query(f"CREATE OR REPLACE TEMP TABLE held AS {sql} {limit}", parameters)
         self._held = set(columns)
-        return rows
+        return count
 
     @contextmanager
-    def holding(self, columns: Sequence[int]) -> Iterator[None]:
+    def holding(self, columns: Sequence[int], rows: int | None = None) -> Iterator[None]:
         if self._held.issuperset(columns):
             yield
             return
+        # Rows that were added since the file was opened are in no column, rather than in some.
+        rows = min(rows or self.rows, self.rows)
         try:
-            # Rows that were added since the file was opened are in no column, rather than some.
-            rows = self.hold(sorted(set(columns)), f"LIMIT {self.rows}")
-            self.file.check_unchanged()
-            if rows != self.rows:
-                raise InputError(f"{self.name} changed while it was being read. Try again.")
+            self.file.check_unchanged(self.hold(sorted(set(columns)), rows) == rows)
             yield
         finally:
             self._held = set()
             self.query("DROP TABLE IF EXISTS held")
 
     def plain(self, column: int, decimal: str | None) -> np.ndarray:
-        [values] = self.arrays(f"SELECT coalesce({self._plain(column, decimal)}, 'nan') FROM held")
+        select = f"SELECT coalesce({self._plain(column, decimal)}, 'nan') FROM"
+        if column in self._held:
+            [values] = self.arrays(f"{select} held")
+        else:  # Holding the text would take three times the memory of the numbers.
+            sql, parameters = self.scan([column])
+            [values] = self.arrays(f"{select} ({sql}) LIMIT {self.rows}", parameters)
+            self.file.check_unchanged(len(values) == self.rows)
         values[np.isinf(values)] = np.nan
         return values
 
     def rest(self, column: int, decimal: str | None, rows: int | None = None) -> Texts:
-        left = f"isfinite({self._plain(column, decimal)}) IS NOT TRUE"
-        return self._texts(column, left if rows is None else f"rowid < {rows} AND {left}")
+        return self._texts(column, rows, f"isfinite({self._plain(column, decimal)}) IS NOT TRUE")
 
     def texts(self, column: int, rows: int | None = None) -> Texts:
-        return self._texts(column, "true" if rows is None else f"rowid < {rows}")
+        return self._texts(column, rows, "true")
 
     def _plain(self, column: int, decimal: str | None) -> str:
         return (
             f"c{column}::DOUBLE" if self.is_typed(column) else PLAIN[decimal].format(f"c{column}")
         )
 
-    def _texts(self, column: int, condition: str) -> Texts:
+    def _texts(self, column: int, rows: int | None, condition: str) -> Texts:
         cells = (
             f"(SELECT rowid AS place, coalesce(c{column}::VARCHAR, '') AS cell FROM held "
-            f"WHERE {condition})"
+            f"WHERE {condition} AND rowid < {rows or self.rows})"
         )
-        self.query(f"CREATE OR REPLACE TEMP TABLE kinds AS SELECT DISTINCT cell FROM {cells}")
-        [spellings] = self.arrays("SELECT cell FROM kinds")
-        # A join keeps no order. Putting its rows back here takes far less memory than sorting.
-        places, found = self.arrays(
-            f"SELECT place::UINTEGER, kinds.rowid::INTEGER FROM {cells} JOIN kinds USING (cell)"
-        )
-        self.query("DROP TABLE kinds")
+        with self.holding([column], rows):
+            self.query(f"CREATE OR REPLACE TEMP TABLE kinds AS SELECT DISTINCT cell FROM {cells}")
+            [spellings] = self.arrays("SELECT cell FROM kinds")
+            # A join keeps no order. Putting its rows back here takes far less memory than sorting.
+            places, found = self.arrays(
+                f"SELECT place::UINTEGER, kinds.rowid::INTEGER FROM {cells} JOIN kinds USING (cell)"
+            )
+            self.query("DROP TABLE kinds")
         codes = np.full(self.rows, -1, np.int32)
         codes[places] = found
         return Texts(codes[codes >= 0], spellings.tolist())

@@ -46,12 +46,12 @@ class File:
         with self._explained(), opener(self.path, "rt", encoding="utf-8-sig", newline="") as lines:
             yield lines
 
-    def check_unchanged(self) -> None:
+    def check_unchanged(self, same_rows: bool) -> None:
         """Refuse a file that was written again since it was opened. A log may grow."""
         with self._explained():
             then, now = self._opened, self.path.stat()
         touched = now.st_mtime_ns != then.st_mtime_ns and now.st_size <= then.st_size
-        if touched or now.st_ino != then.st_ino:
+        if touched or now.st_ino != then.st_ino or not same_rows:
             raise InputError(f"{self.name} changed while it was being read. Try again.")
 
     def _unpacked_size(self) -> int:

@@ -34,7 +34,7 @@ class Quantities:
 
 
 def quantities(source: Source, column: int, notation: Notation | None = None) -> Quantities:
-    """Read a column that `source` is holding."""
+    """Read a column. Without a `notation`, its cells may show another than its table's."""
     notation, may_switch = notation or source.notation, notation is None
     values = source.plain(column, notation.decimal)
     rows = np.flatnonzero(np.isnan(values))

@@ -50,7 +50,7 @@ class Source:
         raise NotImplementedError
 
     def vectors(self, column: int) -> np.ndarray | None:
-        """Return a `(rows, size)` array if each cell of the column is a list of numbers."""
+        """Return a `(rows, size)` array if each cell of a held column is a list of numbers."""
         return None
 
     def row_name(self, row: int) -> str:
@@ -59,5 +59,5 @@ class Source:
 
     @contextmanager
     def holding(self, columns: Sequence[int]) -> Iterator[None]:
-        """Keep some columns at hand. The methods that read cells are called within this."""
+        """Keep some columns at hand. Requests for them then need no pass over a file."""
         yield

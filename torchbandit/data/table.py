@@ -92,13 +92,12 @@ class Table:
         With `missing`, an empty cell, or one such as NA, is NaN and no error.
         """
         place = self._place(column)
-        with self._source.holding([place]):
-            if words := self._many_words(place):
-                raise InputError(
-                    f'Column "{self.find(column)}" of {self.name} holds text, such as '
-                    f'"{words[0]:.40}", where numbers are needed.'
-                )
-            return self._checked(column, quantities(self._source, place), missing)
+        if words := self._many_words(place):
+            raise InputError(
+                f'Column "{self.find(column)}" of {self.name} holds text, such as '
+                f'"{words[0]:.40}", where numbers are needed.'
+            )
+        return self._checked(column, quantities(self._source, place), missing)
 
     def matrix(self, columns: Sequence[str]) -> np.ndarray:
         """Return the `numbers` of several columns, `(rows, columns)`."""
@@ -186,12 +185,11 @@ class Table:
 
     def _categories(self, name: str, exact: bool, most: int | None) -> Categories:
         source, place = self._source, self._places[name]
-        with source.holding([place]):
-            if most is not None and len(self) > HEAD:  # This spares sorting millions of ids.
-                head = source.texts(place, HEAD).spellings
-                if len(head) > max(most, HEAD / 2):
-                    raise self._too_many(name, max(head), most)
-            found = categorised(source.texts(place), source.notation, exact)
+        if most is not None and len(self) > HEAD:  # This spares sorting millions of ids.
+            head = source.texts(place, HEAD).spellings
+            if len(head) > max(most, HEAD / 2):
+                raise self._too_many(name, max(head), most)
+        found = categorised(source.texts(place), source.notation, exact)
         if most is not None and len(found.labels) > most:
             raise self._too_many(name, found.labels[0], most)
         self._refuse(name, found.wrong)
@@ -242,9 +240,8 @@ class Table:
         return [other for other in self.columns if _key(other) == _key(name)]
 
     def _is_empty(self, place: int) -> bool:
-        with self._source.holding([place]):
-            parts = (self._source.texts(place, rows).spellings for rows in (100, None))
-            return not any("".join(spellings).strip() for spellings in parts)
+        parts = (self._source.texts(place, rows).spellings for rows in (100, None))
+        return not any("".join(spellings).strip() for spellings in parts)
 
     def _header_hint(self) -> str:
         headless = any(map(is_numeral, self._source.names))

@@ -56,7 +56,9 @@ def load_examples(
         labelled, column = data.read({"label": label}), "label"
         if len(labelled) != len(table):
             raise InputError(f"There are {len(labelled):,} labels for {len(table):,} rows.")
-    own = column if labelled is table else None
+    # A series may be the frame's own column, as in Dataset(frame, frame["label"]).
+    own = column if labelled is table else getattr(label, "name", None)
+    own = own if own in table.columns else None
     chosen = _chosen(table, own, columns, ignore)
     codes, labels = labelled.labels(column, exact=own in coded, most=MAX_LABELS)
     if len(labels) < 2:

@@ -1,9 +1,12 @@
 """One regression over each arm's own weights and the weights that all arms share."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
 from torchbandit.core.arms import take_part
+from torchbandit.core.declarations import Axis, state
 from torchbandit.core.errors import InputError
 from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
@@ -22,16 +25,23 @@ class Hybrid(Stateful):
     touches only β and the arm that was pulled.
 
     x is `(..., runs, 1, own)` and z is `(..., runs, arms, shared)`. An absent term ignores its
-    own. Whatever learns returns what it adds to the loss, `(runs, 1)`.
+    own.
 
     Args:
         own, shared: The lengths of θ_a and β.
+
+    Attributes:
+        count, loss: The weight of all rows, and the squared errors plus the squared weights. They
+            are `(runs, arms)`, or `(runs, 1)` where β makes the arms one regression.
     """
 
     def __init__(self, own: int, shared: int) -> None:
         super().__init__()
         self.own = ArmRidge(own, targets=shared + 1) if own else None
         self.shared = SharedRidge(shared) if shared else None
+        axes: tuple[Axis, ...] = ("runs",) if shared else ("runs", "arms")
+        self.count = state(0.0, *axes)
+        self.loss = state(0.0, *axes)
 
     def reset(self, problem: Problem) -> None:
         own, shared = (0 if part is None else part.size for part in (self.own, self.shared))
@@ -60,36 +70,46 @@ class Hybrid(Stateful):
         shared, more = self.shared.posterior(self._rest(z, own))
         return own[..., -1] + shared.squeeze(-1), variance + more
 
-    def draw(self, x: Tensor, z: Tensor, noise: Tensor | float, random: Random) -> Tensor:
-        """Return each arm's prediction with weights from the posterior, `(..., runs, arms)`."""
+    def deviation(self, x: Tensor, z: Tensor, random: Random) -> Tensor:
+        """Return how far a draw of β, and of each θ_a, moves the predictions, for a noise of 1."""
         own, variance = self._own_moments(x, z)
-        score = own[..., -1]
-        if self.own is not None:
-            # Given β the arms are independent, so each needs one draw and not one per weight.
-            score = torch.addcmul(score, variance.sqrt() * noise, random.normal(self.problem.arms))
-        if self.shared is None:
-            return score
-        return score + self.shared.draw(self._rest(z, own), noise * random.normal(self.shared.size))
+        shared = cast(SharedRidge, self.shared)
+        moved = shared.deviation(self._rest(z, own), random.normal(shared.size))
+        if self.own is None:
+            return moved
+        # Given β the arms are independent, so each needs one draw and not one per weight.
+        return torch.addcmul(moved, variance.sqrt(), random.normal(self.problem.arms))
 
-    def add(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    def add(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> None:
         """Learn that `arm` had the `target`: `(runs, 1)`, or `(decisions, runs, 1)`."""
-        own, rows, root = self.own, target.unsqueeze(-1), weight.sqrt().unsqueeze(-1)
-        if self.shared is not None:
-            index = arm.unsqueeze(-1).expand(*arm.shape, z.shape[-1])
+        own, shared, single = self.own, self.shared, arm.ndim == 2
+        rows, root = target.unsqueeze(-1), weight.sqrt().unsqueeze(-1)
+        if shared is not None:
+            index = arm.unsqueeze(-1).expand(*arm.shape, shared.size)
             rows = torch.cat([z.gather(-2, index), rows], -1)
         rows = rows * root
         if own is not None:
-            rows = (own.add if arm.ndim == 2 else own.add_many)(arm, x * root, rows)
-        elif arm.ndim == 3:
-            rows = rows.squeeze(-2).transpose(0, 1)
-        return self._pass_on(rows)
+            rows = (own.add if single else own.add_many)(arm, x * root, rows)
+        elif not single:
+            rows = rows.transpose(0, 1)
+        if shared is not None:
+            self.count.add_(weight if single else weight.sum(0))
+            self._pass_on(rows)
+        elif single:
+            self.count.scatter_add_(1, arm, weight)
+            self.loss.scatter_add_(1, arm, (rows * rows).view(-1, 1))
+        else:
+            self.count.scatter_add_(1, arm[..., 0].T, weight[..., 0].T)
+            self._pass_on(rows)
 
-    def fade(self, discount: Tensor) -> Tensor:
+    def fade(self, discount: Tensor) -> None:
         """Multiply the weight of all rows so far by `discount`, `(runs, 1)`."""
-        loss = torch.zeros_like(discount)
+        self.count.mul_(discount)
+        self.loss.mul_(discount)
         if self.shared is not None:
-            loss = self.shared.fade(discount).square().sum(1)
-        return loss if self.own is None else loss + self._pass_on(self.own.fade(discount))
+            self.loss.add_(self.shared.fade(discount).square().sum(1))
+        if self.own is not None:
+            self._pass_on(self.own.fade(discount))
 
     def _own_moments(
         self, x: Tensor, z: Tensor, arm: Tensor | None = None
@@ -101,7 +121,8 @@ class Hybrid(Stateful):
         """Return what each arm's `own` predictions leave of z."""
         return z if self.own is None else z - own[..., :-1]
 
-    def _pass_on(self, rows: Tensor) -> Tensor:
-        """Give β the rows that the arms leave, `(runs, rows, shared + 1)`, and return the loss."""
-        residuals = rows if self.shared is None else self.shared.add(rows)
-        return (residuals * residuals).sum(1)
+    def _pass_on(self, rows: Tensor) -> None:
+        """Give β the rows that the arms leave, `(runs, ..., shared + 1)`; the rest is loss."""
+        if self.shared is not None:
+            rows = self.shared.add(rows.flatten(1, -2)).unsqueeze(1)
+        self.loss.add_((rows * rows).sum((2, 3)))

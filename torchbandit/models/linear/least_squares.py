@@ -2,6 +2,7 @@
 
 from typing import cast
 
+import torch
 from torch import Tensor
 
 from torchbandit.core.declarations import PerRun, hyperparameter
@@ -22,7 +23,6 @@ class Linear(Regression):
 
     A draw is normal, with that mean and width. With a `ridge`, this is all there is to it:
 
-    >>> import torch
     >>> import torchbandit as tb
     >>> model = Linear(ridge=1, intercept=False)
     >>> model.reset(tb.Problem(runs=1, arms=2, features=1))
@@ -61,17 +61,19 @@ class Linear(Regression):
         self._rewards = Rewards(shifts=self.intercept) if ridge is None else None
 
     def mean(self, observation: Observation) -> Tensor:
-        return self._reward(self._fit.mean(*self._design(observation)))
+        return self._reward(_rounded(self._fit.mean(*self._design(observation))))
 
     def width(self, observation: Observation) -> Tensor:
         return self.mean_and_width(observation)[1]
 
     def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
         mean, variance = self._fit.moments(*self._design(observation))
-        return self._reward(mean), self._bound(observation, variance) * self._noise()
+        width = self._bound(observation, variance) * self._noise(variance)
+        return self._reward(_rounded(mean)), _rounded(width)
 
     def draw(self, observation: Observation, random: Random) -> Tensor:
-        return self._reward(self._draw(observation, self._noise(), random))
+        mean, variance, deviation = self._draw(observation, random)
+        return torch.addcmul(self._reward(mean), deviation, self._noise(variance))
 
     def update(self, feedback: Feedback) -> None:
         self._learn(feedback, feedback.weight.to(feedback.reward).expand_as(feedback.arm))
@@ -83,25 +85,33 @@ class Linear(Regression):
     def _learn(self, feedback: Feedback, weight: Tensor) -> None:
         """Learn from one decision of each run, or from several."""
         self.problem.check_rewards(feedback)
-        counts, rewards = weight > 0, self._rewards
+        counts, fit, rewards, age = weight > 0, self._fit, self._rewards, None
         x, z = self._design(feedback.observation, counts)
-        target = feedback.reward.expand_as(weight)
-        target = target if rewards is None else rewards.target(target, counts)
-        if self.discount is not None:
-            discount = self.discount.where(counts, 1)
+        if (discount := self.discount) is not None:
             if weight.ndim == 3:
-                weight = weight * self.discount ** (counts.sum(0) - counts.cumsum(0))
-                discount = discount.prod(0).clamp(min=FORGOTTEN)
-            loss = self._fade(discount)
+                age = discount ** (counts.sum(0) - counts.cumsum(0))
+                weight, discount = weight * age, (discount ** counts.sum(0)).clamp(min=FORGOTTEN)
+            else:
+                discount = discount.where(counts, 1)
+            fit.fade(discount)
             if rewards is not None:
-                rewards.fade(discount, loss)
-        loss = self._add(feedback.arm, x, z, target, weight)
+                rewards.fade(discount)
+        target = feedback.reward.expand_as(weight)
         if rewards is not None:
-            rewards.add(target, weight, loss)
+            target = rewards.learn(target, counts, age)
+        fit.add(feedback.arm, x, z, target, weight)
 
     def _reward(self, target: Tensor) -> Tensor:
         rewards = self._rewards
         return target if rewards is None else target + rewards.origin.value
 
-    def _noise(self) -> Tensor:
-        return cast(Rewards, self._rewards).noise() if self.noise is None else self.noise
+    def _noise(self, variance: Tensor) -> Tensor:
+        if self.noise is not None:
+            return self.noise
+        rewards, fit = cast(Rewards, self._rewards), self._fit
+        return rewards.noise(fit.loss, fit.count, variance if self._shared else None)
+
+
+def _rounded(values: Tensor) -> Tensor:
+    """Keep 11 digits, so that arms which had the same rewards in another order tie."""
+    return ((values.view(torch.int64) + 2**15) & -(2**16)).view(torch.float64)

@@ -66,15 +66,15 @@ class Logistic(Regression):
         return self.problem.unscaled(chance), above * self.problem.span
 
     def draw(self, observation: Observation, random: Random) -> Tensor:
-        score = self._draw(observation, 1.0, random)
-        return self.problem.unscaled(torch.sigmoid(score))
+        score, _, deviation = self._draw(observation, random)
+        return self.problem.unscaled(torch.sigmoid(score + deviation))
 
     def update(self, feedback: Feedback) -> None:
         self.problem.check_rewards(feedback)
         counts = (feedback.weight > 0).to(feedback.arm.device).expand_as(feedback.arm)
         x, z = self._design(feedback.observation, counts)
         if self.discount is not None:
-            self._fade(self.discount.where(counts, 1))
+            self._fit.fade(self.discount.where(counts, 1))
         score, variance = self._fit.moments(x, z, feedback.arm)
         damping = _damping(variance)
         chance = torch.sigmoid((score * damping).clamp(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
@@ -82,7 +82,7 @@ class Logistic(Regression):
         target = score + (self.problem.scaled(feedback.reward) - chance) / slope
         curvature = damping * slope
         weight = feedback.weight * curvature / (1 - variance * curvature)
-        self._add(feedback.arm, x, z, target, weight)
+        self._fit.add(feedback.arm, x, z, target, weight)
 
 
 def _damping(variance: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchbandit.core.declarations import PerRun, hyperparameter, state
+from torchbandit.core.declarations import PerRun, hyperparameter
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.core.messages import Observation
 from torchbandit.core.model import Model
@@ -18,8 +18,10 @@ from torchbandit.models.linear.units import Units
 
 Weights = Literal["auto", "per_arm", "shared", "both"]
 
-# The shares of v and of 1 / N in the variance of a draw, where no ridge is given.
-DRAW_SHARES = 0.15, 0.5
+# Without a ridge, exploration along the features sets in over so many steps for each weight.
+BOUND_ONSET, DRAW_ONSET = 16, 300
+# The shares of v, at first, and of 1 / N in the variance of a draw.
+FIRST_SHARE, LEVEL_SHARE = 0.07, 0.7
 
 
 class Prior(NamedTuple):
@@ -38,12 +40,15 @@ class Regression(Model):
     """Arm a has the score x·θ_a + z_a·β, with a normal posterior over θ_a and β.
 
     Given a ridge, bounds and draws use the score's posterior variance v as it is. Without one,
-    they explore less along the features, which contexts that vary mostly do by themselves, and
-    more in an arm's level, which only pulling that arm can show. For its N rewards:
+    they explore little along the features at first, which contexts that vary mostly do by
+    themselves. In the end they explore fully, which a few recurring contexts need. And they never
+    take an arm's level to be better known than its N rewards alone would make it. With k weights
+    in all, the variance is
 
-                       a bound                a draw
-        per arm        (v + ln t / N) / 2     0.15 v + 0.5 / N
-        with β         (v + v ln t) / 2       v
+        of a bound    max(3 v ln(1.25 + t / 16k), ln t / N) / 2
+        of a draw     max(v (t + 21k) / (t + 300k), 0.7 / N)
+
+    With β no reward belongs to one arm: v stands in for 1 / N, and a draw has the variance v.
 
     The arguments are those of `Linear`.
     """
@@ -58,12 +63,10 @@ class Regression(Model):
         self.intercept = bool(one_of("intercept", intercept, (False, True)))
         self.discount = None if discount is None else hyperparameter(discount, low=1e-3, high=1)
         self.weights = one_of("weights", weights, get_args(Weights))
-        if ridge is None:
-            self.count = state(0.0, "runs", "arms")
 
     @property
     def compiles(self) -> bool:  # type: ignore[override]
-        """Forgetting takes a QR decomposition, which only eager steps have."""
+        """Forgetting takes a Cholesky factor, which only eager steps have."""
         return self.discount is None
 
     def reset(self, problem: Problem) -> None:
@@ -88,36 +91,29 @@ class Regression(Model):
         """Return how far a bound lies above the score, for a noise of 1."""
         if self.ridge is not None:
             return variance.sqrt()
-        level = variance if self._shared else self._level()
-        return (torch.addcmul(variance, level, self.elapsed(observation).log()) * 0.5).sqrt()
+        steps, level = self.elapsed(observation), variance if self._shared else self._level()
+        growth = (steps / (BOUND_ONSET * self._weight_count()) + 1.25).log() * 3
+        return ((variance * growth).maximum(level * steps.log()) * 0.5).sqrt()
 
-    def _draw(self, observation: Observation, noise: Tensor | float, random: Random) -> Tensor:
-        """Return a draw of each arm's score."""
+    def _draw(self, observation: Observation, random: Random) -> tuple[Tensor, Tensor, Tensor]:
+        """Return each arm's score, its variance, and how far a draw lies off for a noise of 1."""
         x, z = self._design(observation)
-        if self.ridge is not None or self._shared:
-            return self._fit.draw(x, z, noise, random)
         score, variance = self._fit.moments(x, z)
-        variance = (variance * DRAW_SHARES[0]).add(self._level(), alpha=DRAW_SHARES[1])
-        return torch.addcmul(score, variance.sqrt() * noise, random.normal(self.problem.arms))
+        if self._shared:
+            return score, variance, self._fit.deviation(x, z, random)
+        spread = variance
+        if self.ridge is None:
+            steps, onset = self.elapsed(observation), DRAW_ONSET * self._weight_count()
+            share = (steps + FIRST_SHARE * onset) / (steps + onset)
+            spread = (variance * share).maximum(self._level() * LEVEL_SHARE)
+        return score, variance, spread.sqrt() * random.normal(self.problem.arms)
+
+    def _weight_count(self) -> int:
+        return self.problem.arms * self._own + self._shared
 
     def _level(self) -> Tensor:
         """Return about 1 / N: the variance that an arm's score would have without features."""
-        return (self.count + 1 / self.prior.intercept).reciprocal()
-
-    def _add(self, arm: Tensor, x: Tensor, z: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        """Learn from one decision or several, and return what that adds to the loss."""
-        loss = self._fit.add(arm, x, z, target, weight)
-        if self.ridge is None:
-            if arm.ndim == 3:
-                arm, weight = arm[..., 0].T, weight[..., 0].T
-            self.count.scatter_add_(1, arm, weight)
-        return loss
-
-    def _fade(self, discount: Tensor) -> Tensor:
-        """Multiply the weight of all rewards by `discount`, and return the ridge's new loss."""
-        if self.ridge is None:
-            self.count.mul_(discount)
-        return self._fit.fade(discount)
+        return (self._fit.count + 1 / self.prior.intercept).reciprocal()
 
     def _sizes(self, problem: Problem) -> tuple[int, int]:
         """Return how many weights each arm has, and how many all share."""

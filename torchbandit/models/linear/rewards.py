@@ -2,53 +2,70 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from torchbandit.core.declarations import state
 from torchbandit.core.stateful import Stateful
 from torchbandit.models.linear.units import Origin
 
+# The reach fades this much more slowly than rewards do, so that it outlasts an idle arm's count.
+REACH_MEMORY = 8
+# The share of reach² that shared weights count as noise in a direction that they have not seen.
+SHARED_REACH = 0.2
+
 
 class Rewards(Stateful):
-    """Sums over a run's rewards, measured from the first of them.
+    """Measures a run's rewards from the first of them, and estimates their noise.
 
     Args:
         shifts: False measures from 0, for a model without an intercept.
 
     Attributes:
-        sums: Of the weights w, of w r and w r², and the loss of the regression.
+        reach: The greatest distance of a reward from the origin.
     """
 
     def __init__(self, shifts: bool) -> None:
         super().__init__()
         self.shifts = shifts
         self.origin = Origin()
-        self.sums = state(0.0, "runs", 4)
+        self.reach = state(0.0, "runs")
 
-    def target(self, reward: Tensor, counts: Tensor) -> Tensor:
-        """Return `reward`, `(..., runs, 1)`, from the origin: the first that `counts`."""
-        origin = self.origin
+    def learn(self, reward: Tensor, counts: Tensor, age: Tensor | None) -> Tensor:
+        """Take in `reward`, `(..., runs, 1)`, and return it as measured from the origin.
+
+        Args:
+            counts: Which rewards count.
+            age: What later rewards of the same batch leave of each one's weight.
+        """
+        origin, reach = self.origin, self.reach
         if self.shifts:
             origin.learn(reward, counts)
-        return reward - origin.value
+        target = reward - origin.value
+        distance = target.abs() * counts
+        if age is not None:
+            distance = distance * age ** (1 / REACH_MEMORY)
+        reach.clamp_(min=distance.amax(0) if distance.ndim == 3 else distance)
+        return target
 
-    def add(self, target: Tensor, weight: Tensor, loss: Tensor) -> None:
-        """Count targets, `(..., runs, 1)`, and the `loss` that they added, `(runs, 1)`."""
-        weighted = weight * target
-        terms = [weight, weighted, weighted * target]
-        self.sums.add_(torch.cat([*(t.sum(0) if t.ndim == 3 else t for t in terms), loss], -1))
+    def fade(self, discount: Tensor) -> None:
+        """Follow the weight of all rewards, which was multiplied by `discount`."""
+        self.reach.mul_(discount ** (1 / REACH_MEMORY))
 
-    def fade(self, discount: Tensor, loss: Tensor) -> None:
-        """Multiply all weights by `discount`. Keeping up the ridge added `loss`."""
-        self.sums = torch.addcmul(pad(loss, (3, 0)), self.sums, discount)
+    def noise(self, loss: Tensor, count: Tensor, variance: Tensor | None) -> Tensor:
+        """Return each arm's σ, from the regression's `loss` and `count`.
 
-    def noise(self) -> Tensor:
-        """Return σ, where σ² = (loss + arms * variance of all rewards) / (Σ w + 2).
+        σ² is that of all arms together, or if that is more, (loss + reach²) / (N + 1) of the arm's
+        own N rewards. The first alone would let an arm that always pays the same take away the
+        doubt about all others. The second alone would be too small where rewards are rare.
 
-        An arm's first reward leaves no residual, and the variance stands in for it.
+        Args:
+            variance: Where no reward belongs to one arm, that of each score for a noise of 1.
         """
-        weight, total, squares, loss = self.sums.split_with_sizes([1, 1, 1, 1], -1)
-        deviations = torch.addcmul(squares, total, total / weight, value=-1)
-        square = torch.addcdiv(loss, deviations, weight, value=self.problem.arms) / (weight + 2)
+        reach = self.reach
+        if variance is None:
+            own = torch.addcmul(loss, reach, reach) / (count + 1)
+            loss, count = loss.sum(-1, keepdim=True), count.sum(-1, keepdim=True)
+        else:
+            own = reach * reach * SHARED_REACH * variance / (variance + 1)
+        square = own.maximum(loss / (count + 1))
         # Until rewards differ all means are equal, and any σ above 0 gives the same choices.
         return square.sqrt().where(square > 0, 1)

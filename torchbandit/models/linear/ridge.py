@@ -19,7 +19,7 @@ class ArmRidge(Stateful):
 
     The ridge is 1: for another λ, divide the features by sqrt(λ). To give a row the weight w,
     multiply its features and targets by sqrt(w). Whatever learns returns residuals, as in
-    `square_root`: `(runs, rows, targets)`.
+    `square_root`: `(runs, arms, rows, targets)`, or from `add` `(runs, 1, targets)`.
 
     >>> ridge = ArmRidge(size=1)
     >>> ridge.reset(Problem(runs=1, arms=2))
@@ -74,16 +74,16 @@ class ArmRidge(Stateful):
             busy = owners // arms, owners % arms
             tables[busy], some = add_rows(tables[busy], *batch.tensor_split([self.size], -1))
             spread = some.new_zeros(runs * arms, *some.shape[1:]).index_copy_(0, owners, some)
-            residuals.append(spread.view(runs, -1, self.targets))
+            residuals.append(spread.unflatten(0, (runs, arms)))
             more = left > height
             owners, ends, left = owners[more], ends[more], left[more] - height
-        return torch.cat(residuals, 1)
+        return torch.cat(residuals, 2)
 
     def fade(self, discount: Tensor) -> Tensor:
         """Multiply the weight of all rows by `discount`, `(runs, 1)`."""
         tables, residuals = fade(self.table.transpose(1, ARMS), discount[..., None, None])
         self.table.copy_(tables.transpose(1, ARMS))
-        return residuals.flatten(1, 2)
+        return residuals
 
     def _prior(self, problem: Problem) -> Tensor:
         return _identity(self.size, self.targets, problem).unsqueeze(1)
@@ -92,7 +92,7 @@ class ArmRidge(Stateful):
 class SharedRidge(Stateful):
     """All arms share one regression, and each has its own features, `(..., runs, arms, size)`.
 
-    It is like `ArmRidge`, with one target.
+    It is like `ArmRidge`, with one target, and residuals of shape `(runs, rows, 1)`.
     """
 
     def __init__(self, size: int) -> None:
@@ -108,9 +108,9 @@ class SharedRidge(Stateful):
         """Return the predictions and zᵀA⁻¹z."""
         return _moments(_product(z, self.table), self.size)
 
-    def draw(self, z: Tensor, normal: Tensor) -> Tensor:
-        """Predict with weights from N(W, A⁻¹), given N(0, 1) draws: `(..., runs, size)`."""
-        weights = _product(pad(normal, (0, 1), value=1.0).unsqueeze(-2), self.table.mT)
+    def deviation(self, z: Tensor, normal: Tensor) -> Tensor:
+        """Return z·b for weights b from N(0, A⁻¹), given N(0, 1) draws: `(..., runs, size)`."""
+        weights = _product(normal.unsqueeze(-2), self.table[..., : self.size].mT)
         return torch.einsum("...raj,...rj->...ra", z, weights.squeeze(-2))
 
     def add(self, rows: Tensor) -> Tensor:

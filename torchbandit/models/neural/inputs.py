@@ -4,6 +4,7 @@ A network sees the context, followed by one arm's own features if there are any.
 come first and the rows of each run second: `(runs, rows, inputs)`.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -76,9 +77,9 @@ def of_arms(observation: Observation, problem: Problem) -> tuple[Tensor, torch.S
             raise InputError(f"The network needs a {name} of {size} features, and got {found}.")
         if size:
             parts.append(part[..., None, :] if name == "context" else part)
-    shape = torch.broadcast_shapes((problem.runs, 1), *(part.shape[:-1] for part in parts))
+    shape = np.broadcast_shapes((problem.runs, 1), *(part.shape[:-1] for part in parts))
     rows = torch.cat([part.double().expand(*shape, -1) for part in parts], -1)
-    return rows.movedim(-3, 0).flatten(1, -2), shape[:-2]
+    return rows.movedim(-3, 0).flatten(1, -2), torch.Size(shape[:-2])
 
 
 def of_pulled(feedback: Feedback, problem: Problem) -> Tensor:

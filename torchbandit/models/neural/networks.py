@@ -18,6 +18,9 @@ from torchbandit.models.neural.optimizer import Maker, Optimizer
 # Gradients and other passing copies of the weights.
 COPIES = 3
 USUAL_WIDTH = 256
+# Without this push, a weight that nothing but decay moves would sink into subnormal numbers, with
+# its optimiser's state, and slow many processors down.
+JITTER = 1e-14
 
 
 class Networks(Stateful):
@@ -114,11 +117,12 @@ class Networks(Stateful):
         """Take a step against the gradient of Σ `loss` + `decay` |weights|² / 2 where `active`."""
         # Runs do not interact, so the gradient of the sum holds each run's own gradient.
         found = torch.autograd.grad(loss.sum(), list(learned.values()), materialize_grads=True)
-        weights, gradients = [getattr(self, name) for name in learned], list(found)
-        for place, own in enumerate(weights):
-            gradients[place] = found[place].contiguous()
+        weights = [getattr(self, name) for name in learned]
+        gradients = [own.sign().mul_(JITTER) for own in weights]
+        for gradient, own, part in zip(gradients, weights, found, strict=True):
+            gradient.add_(part)
             if decay is not None:
-                gradients[place].addcmul_(own, decay.float().view(-1, *[1] * (own.ndim - 1)))
+                gradient.addcmul_(own, decay.float().view(-1, *[1] * (own.ndim - 1)))
         kinds = [*self.optimizer.per_weight, *self.optimizer.per_run]
         states = [{kind: getattr(self, f"{name}_{kind}") for kind in kinds} for name in learned]
         self.optimizer(weights, gradients, states, lr.expand(active.shape), active)

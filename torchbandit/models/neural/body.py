@@ -36,6 +36,10 @@ class Perceptron:
         pairs = pairwise([inputs, *[self.hidden] * self.layers])
         return nn.Sequential(*(part for pair in pairs for part in (nn.Linear(*pair), nn.ReLU())))
 
+    def weights(self, inputs: int) -> int:
+        """Return how many weights a network for so many `inputs` has."""
+        return self.hidden * (inputs + 1 + (self.layers - 1) * (self.hidden + 1))
+
 
 def name_of(maker: Callable[..., Any]) -> str:
     """Return the name of a class or function, also behind a `partial`."""

@@ -49,11 +49,11 @@ class Networks(Stateful):
         return rows * self.members * hidden
 
     def reset(self, problem: Problem) -> None:
+        if isinstance(self.factory, Perceptron):  # Even one of these may be too large to build.
+            self._require_room(problem, self.factory.weights(input_size(problem)))
         self.body = body = Body(self.factory, input_size(problem), problem.device)
         (trained, frozen), members, self.size = body.first, self.members, body.outputs + 1
-        count = members * (len(trained) + len(frozen) + (problem.arms + 1) * self.size)
-        copies = 1 + COPIES + len(self.optimizer.per_weight)
-        require_room(problem, "The network", 4 * count * copies, "a smaller network")
+        self._require_room(problem, len(trained) + len(frozen) + problem.arms * self.size)
 
         vars(self).pop("problem", None)  # Nothing is to be created in the last problem's sizes.
         self.frozen = state(frozen, "runs", members, len(frozen), dtype=torch.float32)
@@ -126,6 +126,10 @@ class Networks(Stateful):
         kinds = [*self.optimizer.per_weight, *self.optimizer.per_run]
         states = [{kind: getattr(self, f"{name}_{kind}") for kind in kinds} for name in learned]
         self.optimizer(weights, gradients, states, lr.expand(active.shape), active)
+
+    def _require_room(self, problem: Problem, weights: int) -> None:
+        copies = self.members * (1 + COPIES + len(self.optimizer.per_weight))
+        require_room(problem, "The network", 4 * weights * copies, "a smaller network")
 
     def _learn(self, name: str, initial: Tensor | float, *axes: Axis) -> None:
         """Declare a tensor that is trained, and the optimiser's state for it."""

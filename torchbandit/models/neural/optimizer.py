@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.models.neural.body import name_of
@@ -61,9 +61,9 @@ class Optimizer:
         # in them is a parameter group: as a rule, one for each setting of a sweep.
         counters = [state[name] for state in states for name in self.per_run]
         key = torch.cat([lr, active, *counters], 1)
-        cuts = [run + 1 for run in runs_where((key[1:] != key[:-1]).any(1, keepdim=True))]
-        idle = set(runs_where(~active))
-        stretches = [slice(*ends) for ends in pairwise([0, *cuts, len(key)]) if ends[0] not in idle]
+        cuts = pad((key[1:] != key[:-1]).any(1, keepdim=True), (0, 0, 1, 1), value=True)
+        ends = zip(runs_where(cuts[:-1] & active), runs_where(cuts[1:] & active), strict=True)
+        stretches = [slice(first, last + 1) for first, last in ends]
         if not stretches:
             return
         groups = [

@@ -11,12 +11,11 @@ from torchbandit.core.errors import one_of, whole_number
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.model import Model
 from torchbandit.core.problem import Problem
-from torchbandit.core.random import Random
 from torchbandit.models.neural import inputs
 from torchbandit.models.neural.body import Factory, chosen_factory
 from torchbandit.models.neural.networks import Networks
 from torchbandit.models.neural.optimizer import Maker
-from torchbandit.models.neural.replay import Replay, Rows
+from torchbandit.models.neural.replay import Replay
 
 Loss = Literal["auto", "logistic", "squared"]
 
@@ -88,31 +87,27 @@ class NetworkRegression(Model):
         self._rewards.add(feedback.reward, weight)
         self._replay.add(row, feedback.arm, feedback.reward, self._shares(feedback), active)
         for step in range(self.train_steps):
-            rows = self._batch(feedback.random, with_newest=step == 0)
-            scores, embedded = self._train(rows, active)
-            if step == 0:
-                self._observe(feedback, scores[:, :, 0], embedded[:, :, 0])
+            self._train(feedback, active, with_newest=step == 0)
 
     def _shares(self, feedback: Feedback) -> Tensor:
         """Return how much `feedback` counts for each member, `(runs, members)`."""
         return inputs.weights_of(feedback)
 
     def _observe(self, feedback: Feedback, scores: Tensor, embedded: Tensor) -> None:
-        """Take note of each member's f and φ for `feedback`, from before it was learned."""
-
-    def _batch(self, random: Random, with_newest: bool) -> Rows:
-        ages = (random.uniform(self.batch_size) * self._replay.held()).long()
-        if with_newest:
-            ages[:, 0] = 0
-        return self._replay.recall(ages)
+        """Take note of each member's f and φ for `feedback`, before it is learned."""
 
     @torch.enable_grad()
-    def _train(self, rows: Rows, active: Tensor) -> tuple[Tensor, Tensor]:
-        """Take a step, and return f and φ from before it: `(runs, members, rows, ...)`."""
+    def _train(self, feedback: Feedback, active: Tensor, with_newest: bool) -> None:
         networks, held = self._networks, self._replay.held().clamp(min=1).double()
+        ages = (feedback.random.uniform(self.batch_size) * held).long()
+        if with_newest:
+            ages[:, :1].zero_()
+        rows = self._replay.recall(ages)
         learned = networks.learned()
         embedded = networks.embed(inputs.prepared(rows.inputs, self._features), learned["weights"])
         scores = (embedded @ networks.head(learned).mT * rows.pulled[:, None]).sum(-1)
+        if with_newest:
+            self._observe(feedback, scores.detach()[:, :, 0], embedded.detach()[:, :, 0])
         if self._logistic:
             target = self.problem.scaled(rows.reward).mT.float().expand_as(scores)
             loss = binary_cross_entropy_with_logits(scores, target, reduction="none")
@@ -121,7 +116,6 @@ class NetworkRegression(Model):
         loss = loss * (rows.weights.mT / self.batch_size).float()
         lr = self.lr * (1 + held / SETTLING).rsqrt()
         networks.descend(loss, learned, lr, active, self.weight_decay / held)
-        return scores.detach(), embedded.detach()
 
     def _rows(self, observation: Observation) -> tuple[Tensor, torch.Size]:
         """Do as `inputs.of_arms`, with the rows ready for the networks."""

@@ -1,4 +1,4 @@
-"""Redraw the figures of gallery.md, by running every shipped experiment."""
+"""Redraw the figures of gallery.md, by running the shipped experiments that are named, or all."""
 
 import sys
 import tempfile
@@ -13,6 +13,8 @@ from torchbandit.cli.main import main
 GALLERY = Path(__file__).parent / "gallery"
 
 for config in sorted((SHIPPED / "experiment").glob("*.yaml")):
+    if sys.argv[1:] and config.stem not in sys.argv[1:]:
+        continue
     with tempfile.TemporaryDirectory() as folder:
         if status := main([f"+experiment={config.stem}", f"folder={folder}"]):
             sys.exit(status)

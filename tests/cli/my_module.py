@@ -29,6 +29,15 @@ class MyEnv(tb.envs.Bernoulli):
         super().__init__(means=[0.0, 1.0])
 
 
+class Narrow(torch.nn.Sequential):
+    def __init__(self, inputs):
+        super().__init__(torch.nn.Linear(inputs, 3), torch.nn.Tanh())
+
+
+def wide(inputs) -> torch.nn.Module:
+    return torch.nn.Linear(inputs, 7)
+
+
 class Buggy(tb.policies.UCB):
     def forward(self, observation):
         return 1 / 0

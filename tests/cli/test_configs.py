@@ -6,6 +6,7 @@ import hydra
 import pytest
 
 import torchbandit as tb
+from tests.checks.shipped import NEED_CONTEXT, OPTIONS
 from tests.cli.running import SMALL, assert_same, run
 from tests.experiments.test_classic import CLASSIC
 from torchbandit.cli import configs, overrides
@@ -26,6 +27,10 @@ def shipped(group):
     return sorted(path.stem for path in (configs.SHIPPED / group).glob("*.yaml"))
 
 
+def env_for(name):
+    return "env=logistic" if name in (*NEED_CONTEXT, "neural") else "env=bernoulli"
+
+
 def built(*words):
     """Return the experiment of a command, without running it."""
     configs.use_folders(None)
@@ -36,7 +41,7 @@ def built(*words):
 
 @pytest.mark.parametrize("name", shipped("policy"))
 def test_a_shipped_policy_is_the_one_of_its_name(name):
-    (contender,) = built(f"policy={name}", "env=bernoulli").contenders
+    (contender,) = built(f"policy={name}", env_for(name)).contenders
     maker = next(
         maker
         for key, maker in vars(tb.policies).items()
@@ -48,12 +53,13 @@ def test_a_shipped_policy_is_the_one_of_its_name(name):
 
 @pytest.mark.parametrize("name", shipped("env"))
 def test_a_shipped_environment_is_the_one_of_its_name(name):
-    assert type(built(f"env={name}").setup.env).__name__.lower() == name.replace("_", "")
+    words = (f"env.{key}={value}" for key, value in OPTIONS.get(f"env/{name}", {}).items())
+    assert type(built(f"env={name}", *words).setup.env).__name__.lower() == name.replace("_", "")
 
 
 @pytest.mark.parametrize("name", shipped("model"))
 def test_a_shipped_model_is_the_one_of_its_name(name):
-    (contender,) = built(f"model={name}", "env=bernoulli").contenders
+    (contender,) = built(f"model={name}", env_for(name)).contenders
     assert type(contender.policy.model).__name__.lower() == name.replace("_", "")
 
 

@@ -8,19 +8,21 @@ from typing import Any, TypeVar
 
 import torch
 from omegaconf import OmegaConf
+from torch import nn
 
 from torchbandit.cli.configs import PARTS, with_parts
 from torchbandit.cli.overrides import escaped
 from torchbandit.cli.resolving import OPTIONS, Config, check_keys
-from torchbandit.cli.targets import hints, target
+from torchbandit.cli.targets import hints, shipped_options, target
 from torchbandit.core.environment import Environment
 from torchbandit.core.errors import InputError, whole_number
 from torchbandit.core.policy import Policy
 from torchbandit.core.stateful import Stateful
 from torchbandit.engine.setup import sizes
+from torchbandit.envs.ab_tests import Table
 from torchbandit.experiments.experiment import Experiment
 from torchbandit.experiments.lineup import check_distinct, distinct_labels
-from torchbandit.experiments.rebuild import check_arguments, rebuilt
+from torchbandit.experiments.rebuild import check_arguments, options, rebuilt
 from torchbandit.experiments.sweeps import Sweep, log_range
 from torchbandit.report.kinds import ARMS
 
@@ -30,8 +32,13 @@ Module = TypeVar("Module", bound=Stateful)
 MODULES = (*PARTS, "baseline", "detector")
 
 
-def experiment(config: Config, command: str) -> Experiment:
-    """Check `config` through and through, and return what it describes."""
+def experiment(
+    config: Config, command: str, known: dict[str, Environment] | None = None
+) -> Experiment:
+    """Check `config` through and through, and return what it describes.
+
+    `known` keeps the latest environment for the next call, which then need not read its data again.
+    """
     keys = (*OPTIONS, "env", "compare", "figure")
     check_keys(config, keys)
     if missing := [key for key in keys if key not in config]:
@@ -40,7 +47,11 @@ def experiment(config: Config, command: str) -> Experiment:
     # A constructor may draw weights, which the seed must decide too.
     with torch.random.fork_rng(devices=[]):
         seeded = functools.partial(_seeded, whole_number("seed", config["seed"], low=0))
-        env = seeded(config["env"], Environment)
+        known, key = {} if known is None else known, repr((config["env"], config["seed"]))
+        if key not in known:
+            known.clear()
+            known[key] = seeded(config["env"], Environment)
+        env = known[key]
         runs, steps = sizes(env, config["runs"], config["steps"])
         config = config | {"runs": runs, "steps": steps}
         members = [_member(entry, seeded) for entry in entries]
@@ -52,16 +63,16 @@ def experiment(config: Config, command: str) -> Experiment:
             {"label": label} | {k: v for k, v in entry.items() if k not in ("label", "name")}
             for label, entry in zip(labels, entries, strict=True)
         ]
-        figure, options = config["figure"] or [], {key: config[key] for key in OPTIONS}
+        figure = config["figure"] or []
         figures = figure if isinstance(figure, list) else [figure]
-        _check_figures(figures, members, runs)
+        _check_figures(figures, env, members, runs)
         return Experiment(
             env,
             dict(zip(labels, members, strict=True)),
             command=command,
             config=OmegaConf.to_yaml(escaped(config | {"compare": labelled})),
             figures=figures,
-            **options,
+            **{name: config[name] for name in OPTIONS},
         )
 
 
@@ -83,31 +94,56 @@ def build(node: Any, kind: type[Module]) -> Module:
         elif isinstance(value, dict) and _holds_module(maker, name):
             changes |= _changes(name, value)
         elif name != "_target_":
-            given[name] = value
-    check_arguments(maker, given)
+            given[name] = _plain(name, value)
+    try:
+        check_arguments(maker, given)
+    except InputError as error:
+        raise InputError(f"{error}{_elsewhere(maker, given, kind)}") from None
     module = maker(**given)
     if not isinstance(module, kind):
         raise InputError(f"{node['_target_']} returned {module!r}, not a {kind.__name__}.")
     return rebuilt(module, changes)
 
 
-def _changes(path: str, options: Config) -> Config:
-    """Return the `options` of the part at `path`, and of its own parts, by dotted name."""
+def _changes(path: str, given: Config) -> Config:
+    """Return the `given` options of the part at `path`, and of its own parts, by dotted name."""
     changes: Config = {}
-    for name, value in options.items():
+    for name, value in given.items():
         if isinstance(value, dict) and "_target_" in value:
             changes[f"{path}.{name}"] = build(value, Stateful)
         elif isinstance(value, dict) and name in MODULES:
             changes |= _changes(f"{path}.{name}", value)
         else:
-            changes[f"{path}.{name}"] = value
+            changes[f"{path}.{name}"] = _plain(name, value)
     return changes
 
 
-def _check_figures(figures: list[Any], members: list[Policy | Sweep], runs: int) -> None:
+def _plain(name: str, value: Any) -> Any:
+    """Return the value of an option. A network is given as the name of what makes it."""
+    named = name.rpartition(".")[2] == "network" and isinstance(value, str)
+    return target(value, nn.Module) if named else value
+
+
+def _elsewhere(maker: Callable[..., Any], given: Config, kind: type[Stateful]) -> str:
+    """Say where an option belongs that `maker` does not take."""
+    unknown = next((name for name in given if name not in options(maker)), None)
+    group = "env" if kind is Environment else "model" * ("model" in options(maker))
+    owners = (
+        [name for name, own in shipped_options(group).items() if unknown in own] if group else []
+    )
+    if owners and group == "model":
+        return f" A model has it: policy.model.{unknown}."
+    return f" It is an option of env={' or '.join(sorted(owners))}." * (0 < len(owners) <= 3)
+
+
+def _check_figures(
+    figures: list[Any], env: Environment, members: list[Policy | Sweep], runs: int
+) -> None:
     swept = any(isinstance(member, Sweep) for member in members)
     if "sweep" in figures and not swept:
         raise InputError("The figure sweep needs a sweep. Add one, or set figure=[].")
+    if "gain" in figures and not isinstance(env, Table):
+        raise InputError("The figure gain is for A/B tests, as env=table plays them.")
     for kind in ARMS:
         if kind in figures and (runs != 1 or len(members) > 1 or swept):
             raise InputError(f"The figure {kind} needs runs=1 and one policy.")
@@ -131,7 +167,14 @@ def _member(entry: Config, seeded: Callable[..., Policy]) -> Policy | Sweep:
     if not entry.get("sweep"):
         return seeded(node, Policy)
     grid = {key: _values(key, values) for key, values in entry["sweep"].items()}
-    return Sweep(lambda **setting: seeded(node | with_parts(setting), Policy), grid)
+    return _Sweep(lambda **setting: seeded(node | with_parts(setting), Policy), grid)
+
+
+class _Sweep(Sweep):
+    """Its grid, and so its labels, hold networks by name."""
+
+    def _built(self, setting: Config) -> Policy:
+        return super()._built({key: _plain(key, value) for key, value in setting.items()})
 
 
 def _values(key: str, values: Any) -> Any:

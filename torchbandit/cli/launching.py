@@ -17,6 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 from torchbandit.cli import building, configs, console, overrides
 from torchbandit.cli.overrides import Word
 from torchbandit.cli.resolving import resolved
+from torchbandit.core.environment import Environment
 from torchbandit.core.errors import BanditError, InputError
 from torchbandit.engine import processes
 from torchbandit.experiments.experiment import Experiment
@@ -25,19 +26,22 @@ from torchbandit.experiments.result import Result
 from torchbandit.report.names import folder_name
 
 
-def job_experiment(config: DictConfig, own: Any, prefix: Sequence[str]) -> Experiment:
+def job_experiment(
+    config: DictConfig, own: Any, prefix: Sequence[str], known: dict[str, Environment] | None = None
+) -> Experiment:
     """Return the experiment of one job. `own` is Hydra's part of its config."""
     typed = map(overrides.typed, _raw(own.overrides.task))
     words = [f"{key}={value}" for key, value in typed if key not in ("folder", "resume")]
-    return building.experiment(resolved(config, own), console.command(*prefix, *words))
+    return building.experiment(resolved(config, own), console.command(*prefix, *words), known)
 
 
 def launch(words: Sequence[Word], multirun: bool, prefix: Sequence[str]) -> None:
     """Check every job, and only then run them. `prefix` holds flags that repeating one needs."""
+    known: dict[str, Environment] = {}
     with hydra.initialize(None, version_base="1.3"):
         for job in overrides.jobs(words):
             config = configs.compose(job)
-            job_experiment(config, config.hydra, prefix)
+            job_experiment(config, config.hydra, prefix, known)
     place = f"hydra.{'sweep' if multirun else 'run'}.dir"
     _check_effect({word.key for word in words}, place, multirun)
     folder = Path(str(config.folder or OmegaConf.select(config, place))).expanduser()
@@ -45,6 +49,8 @@ def launch(words: Sequence[Word], multirun: bool, prefix: Sequence[str]) -> None
     # Workers of other launchers would talk over each other, or into their logs.
     local = not multirun or config.hydra.runtime.choices["hydra/launcher"] == "basic"
     failures: list[Exception] = []
+    if not local:
+        known.clear()  # It would be sent to every worker.
 
     def task(config: DictConfig) -> float:
         """Return the leader's score, for Hydra's sweepers."""
@@ -52,7 +58,7 @@ def launch(words: Sequence[Word], multirun: bool, prefix: Sequence[str]) -> None
         own_folder = Path(_raw(own.runtime)["output_dir"])
         try:
             with console.running(own_folder):
-                result = job_experiment(config, own, prefix).run(own_folder, progress=local)
+                result = job_experiment(config, own, prefix, known).run(own_folder, progress=local)
         except Exception as error:
             if processes.count() > 1:
                 raise  # The other processes cannot go on without this one.

@@ -22,9 +22,13 @@ Examples (quote words with brackets in zsh):
   python -m torchbandit compare=[ucb,gradient,epsilon_greedy]
   python -m torchbandit +policy=ucb +sweep.c=[0.25,0.5,1,2]  a sweep; also log:0.01:10:7
   python -m torchbandit +experiment=ucb                      a classic; also my_experiment.yaml
+  python -m torchbandit env=digits compare=[lin_ucb,neural_ts]
+  python -m torchbandit env=dataset env.path=FILE env.label=COLUMN policy=lin_ts
+  python -m torchbandit env=table env.path=FILE              a bandit in your A/B tests
   python -m torchbandit policy=my_module.MyPolicy            your own class
   python -m torchbandit -m +policy=ucb,gradient              one job for each
   python -m torchbandit resume=outputs/DATE/TIME             go on after an interruption
+  python -m torchbandit.offline --help                       score policies on your own log
 """
 
 
@@ -54,7 +58,7 @@ def _listing(group: str) -> Iterator[str]:
 
 
 def _word(option: inspect.Parameter) -> str:
-    if option.default is None:
+    if option.default is None or option.default is option.empty:
         return option.name
     value = str(option.default).lower().translate(str.maketrans("()", "[]", " "))
     return f"{option.name}={value}"

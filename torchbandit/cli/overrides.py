@@ -29,7 +29,7 @@ GROUPS = {
 # These take any text, without Hydra's grammar.
 PLACES = ("folder", "resume", "hydra.run.dir", "hydra.sweep.dir")
 NAMES = ("path", "label", "test", "arm", "impressions", "clicks", "only")
-TEXTS = ("label", "title", *(f"env.{name}" for name in NAMES), *PLACES)
+TEXTS = ("label", "title", *(f"{env}.{n}" for env in ("env", "env.base") for n in NAMES), *PLACES)
 MAX_JOBS = 10_000
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from omegaconf import OmegaConf
+from torch import nn
 
 from torchbandit.cli.configs import SHIPPED
 from torchbandit.core.errors import InputError
@@ -21,13 +22,14 @@ PREFIXES = {
     "schedule": "policy.schedule",
     "env": "env",
 }
+BASES = {Stateful: "tb.Policy, tb.Model or tb.Environment", nn.Module: "torch.nn.Module"}
 
 
-def target(path: str, kind: type[Stateful]) -> Callable[..., Any]:
+def target(path: str, kind: type[nn.Module]) -> Callable[..., Any]:
     """Import a subclass of `kind`, or a function that is annotated as returning one."""
     module, _, name = path.rpartition(".")
     if not module or "__main__" in module or not all(map(str.isidentifier, path.split("."))):
-        raise InputError(f"A _target_ is written module.Class, not {path}.")
+        raise InputError(f"A class of your own is named as module.Class, not {path}.")
     try:
         found = getattr(importlib.import_module(module), name, None)
     except ModuleNotFoundError as error:
@@ -40,9 +42,9 @@ def target(path: str, kind: type[Stateful]) -> Callable[..., Any]:
         raise InputError(f"The module {module} has no {name}.")
     made = hints(found).get("return") if inspect.isfunction(found) else found
     if not (inspect.isclass(made) and issubclass(made, kind)):
-        base = "Policy, tb.Model or tb.Environment" if kind is Stateful else kind.__name__
+        base = BASES.get(kind, f"tb.{kind.__name__}")
         raise InputError(
-            f"{path} must be a subclass of tb.{base}, or a function annotated as returning one."
+            f"{path} must be a subclass of {base}, or a function annotated as returning one."
         )
     return found
 

@@ -1,6 +1,7 @@
 """Environments: the problems that policies face."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,6 +52,10 @@ class Environment(Stateful):
         """Return the problem to reset this environment and a policy with."""
         sizes = replace(self._kind, runs=runs, arms=self.arms, horizon=horizon)
         return replace(sizes, device=device, noise=self.largest_noise(), stationary=self.stationary)
+
+    def settings(self) -> dict[str, Any]:
+        sizes = {name: getattr(self._kind, name) for name in ("features", "arm_features")}
+        return super().settings() | {name: size for name, size in sizes.items() if size}
 
     def largest_noise(self) -> float | None:
         """Return `Problem.noise`. A subclass whose noise is a hyperparameter reads it here."""

@@ -58,8 +58,9 @@ def require(model: Any, *quantities: str) -> Model:
     if not isinstance(model, Model):
         raise InputError(f"model must be a Model, such as tb.models.Tabular(), not {model!r}.")
     if missing := [quantity for quantity in quantities if not model.offers(quantity)]:
+        words = ("count of pulls" if quantity == "pulls" else quantity for quantity in missing)
         raise InputError(
-            f"This policy needs a model with a {' and a '.join(missing)}, "
+            f"This policy needs a model with a {' and a '.join(words)}, "
             f"which {type(model).__name__} does not offer."
         )
     for quantity in quantities:

@@ -44,7 +44,7 @@ class Table(Environment):
 
     def __init__(
         self,
-        path: Any,
+        path: Any = None,
         test: str | None = None,
         arm: str | None = None,
         impressions: str | None = None,
@@ -52,6 +52,10 @@ class Table(Environment):
         only: str | int | None = None,
         shrink: bool = True,
     ) -> None:
+        if path is None:
+            raise InputError(
+                "Give a table with the columns test, arm, impressions and clicks: env.path=FILE."
+            )
         shrink = bool(one_of("shrink", shrink, (False, True)))
         columns = {"test": test, "arm": arm, "impressions": impressions, "clicks": clicks}
         tests = _Tests(read_counts(path, columns), only, shrink)

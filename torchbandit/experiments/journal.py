@@ -119,12 +119,13 @@ class Journal:
                 (self.folder / CONFIG).write_text(self.about["config"], encoding="utf-8")
             self._write_checkpoint(None)
             return None
-        if (self.folder / RESULT).exists():
-            log.info("This job has already finished.")
+        if finished := (self.folder / RESULT).exists():
             saved = archive.read(self.folder / RESULT, "result") | {"state": None}
         else:
             saved = archive.read(self.folder / CHECKPOINT, "checkpoint")
         check_same(saved["about"]["identity"], self.about["identity"], self.folder)
+        if finished:
+            log.info("This job has already finished.")
         return saved
 
     def _log(self, outcomes: list[Outcome]) -> None:

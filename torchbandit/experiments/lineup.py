@@ -6,14 +6,27 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from torchbandit import models
 from torchbandit.core.errors import InputError
 from torchbandit.core.policy import Policy
 from torchbandit.experiments.rebuild import settings
 from torchbandit.experiments.sweeps import MAX_SETTINGS, Sweep
+from torchbandit.policies import UCB, Thompson
 
 Policies = Mapping[str, Policy | Sweep] | Sequence[Policy | Sweep]
 
 MAX_LABEL_LETTERS = 200
+# The pairs of policy and model that have a name of their own.
+PRESETS: dict[tuple[type, type], str] = {
+    (UCB, models.Linear): "lin_ucb",
+    (UCB, models.Logistic): "logistic_ucb",
+    (UCB, models.Neural): "neural_ucb",
+    (Thompson, models.Linear): "lin_ts",
+    (Thompson, models.Logistic): "logistic_ts",
+    (Thompson, models.Neural): "neural_ts",
+    (Thompson, models.NeuralLinear): "neural_linear",
+    (Thompson, models.Ensemble): "ensemble",
+}
 
 
 class Contender(NamedTuple):
@@ -106,6 +119,8 @@ def _checked(label: Any) -> str:
 def _name(member: Policy | Sweep) -> str:
     maker = member.policy if isinstance(member, Sweep) else member
     maker = maker.func if isinstance(maker, functools.partial) else maker
+    if preset := PRESETS.get((type(maker), type(getattr(maker, "model", None)))):
+        return preset
     named = maker if hasattr(maker, "__name__") else type(maker)
     name = getattr(named, "__dict__", {}).get("_label", getattr(named, "__name__", ""))
     return snake_case("policy" if name == "<lambda>" else name)

@@ -6,6 +6,7 @@ import hashlib
 import inspect
 import json
 import math
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from importlib import metadata
@@ -18,6 +19,8 @@ from torch import nn
 
 from torchbandit.core.stateful import Stateful
 from torchbandit.engine.outcome import Entry
+from torchbandit.envs import Dataset, Table
+from torchbandit.experiments.rebuild import arguments
 from torchbandit.experiments.sweeps import Sweep
 
 # Longer lists in a call are left out.
@@ -53,16 +56,18 @@ def identity(entries: Sequence[Entry], modules: Sequence[nn.Module]) -> dict[str
             found[f"{name} of {entry.label}" if name.startswith("policy") else name] = _text(value)
     parts = [part for root in modules for part in root.modules()]
     # Settings hold single values. These are the rest of what a constructor can be given.
-    tables = [
+    given = [
         value
         for part in parts
         if isinstance(part, Stateful)
         for value in (*part._arguments.args, *part._arguments.kwargs.values())
-        if isinstance(value, list | tuple | dict | np.ndarray | torch.Tensor | FunctionType)
     ]
+    kinds = list | tuple | dict | np.ndarray | torch.Tensor | FunctionType
+    tables = [value for value in given if isinstance(value, kinds)]
     text = json.dumps(tables, default=_data, skipkeys=True)
     found["the data in the arguments"] = _digest(text)
-    classes = {kind for part in parts for kind in type(part).__mro__}
+    used = [*map(type, parts), *filter(inspect.isclass, given)]  # A network is given as a class.
+    classes = {kind for each in used for kind in each.__mro__}
     for kind in sorted(classes, key=lambda kind: kind.__qualname__):
         if kind.__module__.partition(".")[0] not in ("builtins", "torch", "torchbandit"):
             with contextlib.suppress(OSError, TypeError):  # defined at a prompt
@@ -77,6 +82,15 @@ def call(function: str, *args: Any, **options: Any) -> str:
 
 
 def _source(value: Any) -> str:
+    if isinstance(value, Dataset | Table):
+        # A report gets passed on, so it names a user's data and holds none of it.
+        given = arguments(value)
+        for name in given.keys() & {"path", "label"}:
+            named = isinstance(given[name], str | os.PathLike)
+            given[name] = os.fspath(given[name]) if named else ...
+        return call(_source(type(value)), **given)
+    if value is ...:
+        return "..."
     if isinstance(value, Stateful):
         return call(_source(type(value)), *value._arguments.args, **value._arguments.kwargs)
     if isinstance(value, Sweep):

@@ -38,5 +38,10 @@ def usual_kinds(outcomes: Sequence[Outcome], main: Sequence[str]) -> list[str]:
     left_out = ["total_reward", "mean_reward"]
     if all(outcome.fixed_budget for outcome in outcomes if outcome.is_search):
         left_out.append("stopped")  # All runs stop at once.
+    settings = outcomes[0].settings
+    if settings.get("env.features") or settings.get("env.arm_features"):
+        # Single steps of a few runs are mostly noise, and the best arm changes with the features.
+        left_out = ["total_reward", *ARMS]
+        main = [*main, *({"sweep"} & {*possible}), "regret", "mean_reward"]
     standard = [kind for kind in possible if kind not in left_out]
     return [kind for kind in dict.fromkeys([*main, *standard]) if kind in possible]

@@ -70,8 +70,10 @@ def tables(outcomes: Sequence[Outcome], fresh: Sequence[Outcome]) -> list[Table]
 def describe(outcome: Outcome) -> str:
     """Say in one line what problem `outcome` is about."""
     settings = outcome.settings
+    sizes = {"env.arms": "arm", "env.features": "feature", "env.arm_features": "arm feature"}
+    given = (counted(settings[name], noun) for name, noun in sizes.items() if settings.get(name))
     parts = [
-        f"{settings['env']}, {counted(settings['env.arms'], 'arm')}",
+        ", ".join([settings["env"], *given]),
         f"{counted(outcome.runs, 'run')} of {counted(outcome.steps, 'step')}",
         f"seed {settings['seed']}",
     ]

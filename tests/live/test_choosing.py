@@ -4,12 +4,13 @@ import enum
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import integrate, stats
 
 import torchbandit as tb
-from tests.live.playing import ARMS, Spy, counts, make, play, state
+from tests.live.playing import ARMS, Declared, Spy, counts, make, play, state
 from torchbandit import models, policies
 from torchbandit.live import draws, driver
 
@@ -112,7 +113,7 @@ def test_the_seed_decides_everything_and_no_global_generator_is_used():
     assert torch.equal(torch.get_rng_state(), before)
 
 
-@pytest.mark.parametrize("policy", [policies.lin_ucb(), policies.SquareCB()])
+@pytest.mark.parametrize("policy", [policies.lin_ucb(), policies.SquareCB(), Declared()])
 @pytest.mark.parametrize("piece", [driver.PIECE, 100])
 def test_a_decision_does_not_depend_on_its_batch(policy, piece, monkeypatch):
     monkeypatch.setattr(driver, "PIECE", piece)
@@ -173,6 +174,15 @@ def test_decisions_are_plain_values():
     assert many.ids == list(range(2, 42))
     assert set(many.arms) == {"a", 7, 2.5, colour.red}
     assert list(agent.choose_many(0)) == []
+
+
+def test_columns_of_a_data_frame_are_taken():
+    frame = pd.DataFrame({"arm": ["a", "b"], "age": [30, 40], "member": [True, False]})
+    agent = make(Spy(), frame["arm"], features=2)
+    agent.fit(frame["arm"], frame["member"], frame[["age", "member"]], [0.5, 0.5])
+    agent.update(np.int64(agent.choose(frame[["age", "member"]].iloc[0]).id), np.float32(1))
+    seen = [(each["context"], each["reward"]) for each in agent.policy.seen]
+    assert seen == [([30, 1], 1), ([40, 0], 0), ([30, 1], 1)]
 
 
 def test_one_arm_is_certain():

@@ -76,10 +76,14 @@ class Driver:
         if rows and parts and not self._times:
             self.probabilities(step, {name: values[:1] for name, values in parts.items()})
         arms, propensities = np.empty(rows, np.int64), np.empty(rows)
-        # Only decisions that differ in no more than their step share a posterior's estimate.
+        # Decisions with circumstances of their own may each need all of an estimate's draws.
         for piece in self._pieces(rows, self._times if parts else 1):
             own = {name: values[piece] for name, values in parts.items()}
             weights = self._weights(step, step + piece.start, piece.stop - piece.start, own)
+            if (
+                len(weights) == 1 and self._times > 1 and not piece.start
+            ):  # One estimate serves all.
+                return _drawn(weights, uniform)
             arms[piece], propensities[piece] = _drawn(weights, uniform[piece])
         return arms, propensities
 
@@ -145,7 +149,7 @@ class Driver:
         return Feedback(_observation(step, rows), random=random, weight=self._one, **columns)
 
     def _pieces(self, rows: int, times: int = 1) -> list[slice]:
-        size = max(PIECE // max(self._entries, self.policy.problem.arms * times), 1)
+        size = max(PIECE // max(self._entries, self.policy.problem.arms * times), 2)
         return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 

@@ -18,6 +18,7 @@ from torchbandit.live.decisions import Label, Parts
 MAX_ARMS = 10**6
 # Above a Unix time in nanoseconds, and still a finite float32.
 MAX_FEATURE = 1e20
+NUMBER = Real | Decimal | np.bool_
 
 
 class Arms:
@@ -141,7 +142,7 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...], low: float, high: f
         return np.array(values, np.float64)
     try:
         array = np.asarray(values.tolist() if isinstance(values, Tensor) else values)
-        if array.dtype == object and all(isinstance(x, Real | Decimal) for x in array.flat):
+        if array.dtype == object and all(isinstance(x, NUMBER) for x in array.flat):
             array = array.astype(np.float64)
         plain = array.dtype.kind in "biuf" and not np.ma.is_masked(values)
     except (ValueError, OverflowError):

@@ -7,11 +7,12 @@ import tempfile
 
 import torch
 
-from benchmarks import commands, gpu, peers, pulls, scaling
+from benchmarks import commands, gpu, live, peers, pulls, scaling
 
 PARTS = {
     "policies": pulls.policies,
     "peers": peers.peers,
+    "live": live.live,
     "windows": scaling.windows,
     "shapes": pulls.shapes,
     "sweep": scaling.sweep,

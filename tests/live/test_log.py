@@ -2,13 +2,16 @@
 
 import errno
 import gzip
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import torchbandit as tb
@@ -181,6 +184,41 @@ def test_a_full_disk_changes_nothing(log, monkeypatch):
             assert (state(agent), log.read_bytes()) == before
     agent.update(2, 1)
     assert read_decisions(log)["reward"].tolist() == [0, 1]
+
+
+def interrupted(call, place):
+    """Press Ctrl-C at the given one of the places in the agent where Python looks for signals."""
+    places = itertools.count()
+
+    def watch(frame, event, _):
+        ours = frame.f_globals.get("__package__") == "torchbandit.live"
+        if ours and event in ("call", "c_return") and next(places) == place:
+            raise KeyboardInterrupt
+
+    sys.setprofile(watch)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+def test_ctrl_c_never_parts_an_agent_from_its_log(log, saved):
+    agent = make(policies.EpsilonGreedy(1), max_open=2, log=log)
+    agent.save(saved)
+    for rewarding in (False, True):
+        for place in itertools.count():
+            decision = agent.choose_many(2)[1]
+            call = partial(agent.update, decision.id, 1) if rewarding else agent.choose
+            if not interrupted(call, place):
+                break
+        assert place > 50
+    found = read_decisions(log)
+    assert (np.diff(found["id"]) == 1).all()
+    assert found["open"].sum() == agent.open
+    assert state(tb.Agent.load(saved)) == state(agent)
 
 
 @pytest.mark.parametrize(

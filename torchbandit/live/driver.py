@@ -92,7 +92,7 @@ class Driver:
 
         Beside their circumstances, `rows` have a "step", "arm", "reward" and maybe "propensity".
         """
-        self._undo.prepare()
+        self._undo.prepare(rows)
         try:
             self._update(rows)
             if self._sound and self._undo.memory.has_nan(SEARCHED):
@@ -104,7 +104,6 @@ class Driver:
         except BaseException:
             self._undo.go_back(self._update)
             raise
-        self._undo.keep(rows)
 
     def _weights(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
         """Return probabilities but for rounding: a row for each decision, or one for all.

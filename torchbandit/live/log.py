@@ -95,7 +95,7 @@ def _columns(scanner: Scanner, first: dict[str, Any]) -> dict[str, Any]:
         (slice(start, stop), [codes[str(label)] for label in agent["arms"]])
         for agent, start, stop in zip(agents, starts, starts[1:], strict=False)
     ]
-    columns = made | _rewards(scanner, ids, agents, spans) | {"labels": labels}
+    columns: dict[str, Any] = made | _rewards(scanner, ids, agents, spans) | {"labels": labels}
     columns["context"] = columns["arm_context"] = columns["available"] = None
     if features := first["features"]:
         columns["context"] = scanner.flat("context").reshape(rows, features)
@@ -141,7 +141,7 @@ def _spread(scanner: Scanner, name: str, rows: np.ndarray, spans: Spans, out: np
         values, flat = np.split(flat, [math.prod(shape)])
         if values.size < math.prod(shape) or (span is spans[-1][0] and flat.size):
             raise InputError(f'{scanner.path} is damaged: "{name}" does not match the arms.')
-        out[np.ix_(own, arms)] = values.reshape(shape)
+        out[np.ix_(own, np.array(arms))] = values.reshape(shape)
 
 
 def _kind(agents: list[dict[str, Any]]) -> dict[str, Any]:

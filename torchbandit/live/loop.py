@@ -1,6 +1,7 @@
 """An agent's books: its arms, its learner, its open decisions and its log, kept in step.
 
-Each change first does all that can fail, then writes the log, and only then takes effect.
+Each change first does all that can fail, then writes the log, and only then takes effect. If
+Ctrl-C comes in between, all of it is taken back.
 """
 
 import secrets
@@ -83,24 +84,26 @@ class Loop:
             events = [] if self.writer is None else [self._announcement(made, parts)]
             self.pending.reserve(count)
             if (excess := self.pending.count + count - self.options.max_open) > 0:
-                self._give_up(self.pending.oldest(excess), events)
+                self._give_up(self.pending.oldest(excess), events, made | parts)
             else:
-                self._record(*events)
-            self._open(self.step, made | parts)
+                self._commit(events, made | parts)
         return Decisions(first, arm, propensity, labels)
 
     def reward(self, ids: np.ndarray, rewards: np.ndarray) -> None:
         """Learn from the rewards of open decisions."""
         if len(ids):
-            self._close(self.pending.find(ids), rewards, False, [])
+            self._close(self.pending.find(ids), rewards, False, [], None)
 
     def fit(self, rows: Parts) -> None:
         """Learn from decisions that were made elsewhere."""
-        count = len(rows["arm"])
-        if count:
-            steps = np.arange(self.step, self.step + count)
-            self.driver.learn(rows | {"step": steps}, self._record)
-        self.step += count
+        end = self.step + len(rows["arm"])
+
+        def commit() -> None:
+            self._commit([])  # An agent that has given up its log makes no changes.
+            self.step = end
+
+        if end > self.step:
+            self.driver.learn(rows | {"step": np.arange(self.step, end)}, commit)
 
     def rearrange(self, arms: Arms) -> None:
         """Go on with other `arms`. Those that stay keep what is known of them."""
@@ -110,7 +113,7 @@ class Loop:
             policy = resized(self.driver.policy, sources)
         driver = Driver(policy, self.options.floor, self.options.seed)
         pending = self.pending.resized(sources, len(self.arms.labels))
-        self._record(self._introduction(arms))
+        self._commit([self._introduction(arms)])
         self.arms, self.driver, self.pending = arms, driver, pending
 
     def require_changing_arms(self) -> None:
@@ -131,25 +134,21 @@ class Loop:
             made = {"id": np.array(event["id"]), "arm": np.array([places[a] for a in event["arm"]])}
             for name in event.keys() & {"propensity", *PART_AXES}:
                 made[name] = np.array(event[name], bool if name == "available" else np.float64)
-            self._open(event["step"], made)
+            self.step = event["step"]
+            self._commit([], made)
         elif event["default"]:
-            self._give_up(self.pending.find(np.array(event["id"])), [])
+            self._give_up(self.pending.find(np.array(event["id"])), [], None)
         else:
             self.reward(np.array(event["id"]), np.array(event["reward"], np.float64))
 
-    def _open(self, step: int, made: Parts) -> None:
-        count = len(made["id"])
-        self.pending.add(made | {"step": np.arange(step, step + count)})
-        self.step, self.next_id = step + count, int(made["id"][-1]) + 1
-
-    def _give_up(self, rows: np.ndarray, then: list[Event]) -> None:
+    def _give_up(self, rows: np.ndarray, then: list[Event], made: Parts | None) -> None:
         rewards = np.full(len(rows), self.options.default_reward)
         try:
-            self._close(rows, rewards, True, then)
+            self._close(rows, rewards, True, then, made)
         except Spoilt as error:
             # They would stay the oldest, and no decision could ever be made again.
             warnings.warn(f"Closing decisions without learning: {error}", stacklevel=4)
-            self._close(rows, rewards, True, then, learn=False)
+            self._close(rows, rewards, True, then, made, learn=False)
 
     def _close(
         self,
@@ -157,22 +156,41 @@ class Loop:
         rewards: np.ndarray,
         default: bool,
         then: list[Event],
+        made: Parts | None,
         learn: bool = True,
     ) -> None:
+        """Close the open decisions in `rows`, log what comes `then`, and open those just `made`."""
         closing = self.pending.get(rows) | {"reward": rewards}
         event = {"event": "rewards", "time": _now(), "id": closing["id"], "reward": rewards}
         events = [event | {"default": default}, *then]
         if np.count_nonzero(removed := closing["arm"] == REMOVED):
             closing = {name: values[~removed] for name, values in closing.items()}
         if learn and len(closing["arm"]):
-            self.driver.learn(closing, lambda: self._record(*events))
+            self.driver.learn(closing, lambda: self._commit(events, made, rows))
         else:
-            self._record(*events)
-        self.pending.close(rows)
+            self._commit(events, made, rows)
 
-    def _record(self, *events: Event) -> None:
-        if self.writer is not None:
-            self.writer.write(*events)
+    def _commit(
+        self, events: list[Event], made: Parts | None = None, closed: np.ndarray | None = None
+    ) -> None:
+        """Log `events`, open the decisions just `made` and forget the `closed` rows; or nothing."""
+        writer, mark = self.writer, self.pending.mark()
+        size = 0 if writer is None else writer.size
+        try:
+            if writer is not None:
+                writer.write(*events)
+            if made is not None:
+                end, next_id = self.step + len(made["id"]), int(made["id"][-1]) + 1
+                self.pending.add(made | {"step": np.arange(self.step, end)})
+            if closed is not None:
+                self.pending.close(closed)
+            if made is not None:
+                self.step, self.next_id = end, next_id
+        except BaseException:
+            self.pending.go_back(mark, closed)
+            if writer is not None:
+                writer.cut(size)
+            raise
 
     def _announcement(self, made: Parts, parts: Parts) -> Event:
         labels = self.arms.labels

@@ -1,5 +1,7 @@
 """The decisions that wait for their rewards."""
 
+from typing import Any
+
 import numpy as np
 
 from torchbandit.core.errors import InputError
@@ -87,6 +89,17 @@ class Pending:
             self._start = self._end = 0
             self._columns.pop("available", None)
 
+    def mark(self) -> dict[str, Any]:
+        """Return what `go_back` needs."""
+        return vars(self) | {"_columns": dict(self._columns)}
+
+    def go_back(self, mark: dict[str, Any], closed: np.ndarray | None) -> None:
+        """Undo, wholly or in part, one `add` and then the closing of the `closed` rows."""
+        vars(self).update(mark)
+        self._open[self._end :] = False
+        if closed is not None:
+            self._open[closed] = True
+
     def resized(self, sources: list[int | None], arms: int) -> "Pending":
         """Return a copy for other arms: arm i was `sources[i]` of the old `arms`, or is new."""
         changed, columns = Pending(), self.columns()
@@ -115,5 +128,5 @@ class Pending:
         }
         for name, values in columns.items():
             roomy[name][: self.count] = values
-        self._columns, self._open = roomy, np.arange(size) < self.count
-        self._start, self._end = 0, self.count
+        still_open = np.arange(size) < self.count
+        self._columns, self._open, self._start, self._end = roomy, still_open, 0, self.count

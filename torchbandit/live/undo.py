@@ -27,22 +27,18 @@ class Undo:
         self._since: list[Parts] = []
         self._rows = 0
 
-    def prepare(self) -> None:
-        """Get ready for an update."""
-        if self._copy is None:
+    def prepare(self, rows: Parts) -> None:
+        """Get ready for the update from `rows`."""
+        if self._copy is None or len(self._since) >= self._per_copy or self._rows >= MAX_ROWS:
             self._copy, self._since, self._rows = self.memory.capture(), [], 0
-
-    def keep(self, rows: Parts) -> None:
-        """Note that the update from `rows` has succeeded."""
-        self._since.append(rows)
         self._rows += len(rows["arm"])
-        if len(self._since) >= self._per_copy or self._rows >= MAX_ROWS:
-            self._copy, self._since = None, []
+        # So many rows are never repeated, and need not be held.
+        self._since += [rows if self._rows < MAX_ROWS else {}]
 
     def go_back(self, update: Callable[[Parts], None]) -> None:
-        """Make the policy what it was at `prepare`."""
+        """Make the policy what it was at the last `prepare`."""
         assert self._copy is not None
         self.memory.restore(self._copy)
-        for rows in self._since:
+        for rows in self._since[:-1]:
             update(rows)
-        self._copy = None
+        self._copy, self._since = None, []

@@ -60,6 +60,12 @@ class Writer:
         """Hand `events` to the operating system: all of them, or none."""
         self._append("".join([_encode(event) + "\n" for event in events]).encode())
 
+    def cut(self, size: int) -> None:
+        """Take back what was written since the log had this `size`."""
+        with self._guard:
+            if size < self.size and not self._ended:
+                self.size = self._file.truncate(size)
+
     def flush(self) -> None:
         """Wait until the disk has all that was written."""
         with self._guard:
@@ -146,13 +152,13 @@ class Writer:
                     written += self._file.write(text[written:])
                 if self.sync:
                     os.fsync(self._file.fileno())
+                self.size += written
             except BaseException as error:
                 with contextlib.suppress(OSError):
                     self._file.truncate(self.size)
                 if isinstance(error, OSError):
                     raise BanditError(f"Cannot write to {self.path}: {error.strerror}.") from error
                 raise
-            self.size += len(text)
 
 
 def events(path: Path, start: int) -> Iterator[tuple[Event, int]]:

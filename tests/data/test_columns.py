@@ -113,6 +113,13 @@ def test_features():
     assert values.tolist() == [[3, 0, 1, 1, 0, 1], [4, 1, 0, 0, 1, 0], [5, 0, 1, 1, 1, 0]]
 
 
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%b %d, %Y"])
+def test_dates_give_the_same_features_in_any_spelling(spelling):
+    days = pd.to_datetime(["2024-02-03", "2023-11-30", None, "2024-01-15", "2023-11-30"])
+    values, _ = column(days.strftime(spelling)).features(["x"])
+    assert values.argmax(1).tolist() == [1, 2, 0, 3, 2]
+
+
 @pytest.mark.parametrize("rows", [1001, 50_000])
 def test_ids_are_no_feature(rows):
     table = read({"user": [f"u{n}" for n in range(rows)], "number": np.arange(rows)})

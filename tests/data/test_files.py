@@ -190,7 +190,7 @@ def test_paths_that_are_no_file(tmp_path):
 
 def test_a_stated_decimal_mark_settles_a_doubt(saved):
     path = saved("arm;reward\na;1.250\nb;3\n")
-    assert [read(path, mark).numbers("reward")[0] for mark in ".,"] == [1.25, 1250]
+    assert [read(path, mark).numbers("reward")[0] for mark in ("point", "comma")] == [1.25, 1250]
 
 
 def test_a_quoted_separator_after_spaces_shifts_no_cell(saved):

@@ -13,7 +13,7 @@ import pytest
 import torch
 from scipy import stats
 from sklearn.datasets import load_digits
-from sklearn.preprocessing import normalize, scale
+from sklearn.preprocessing import StandardScaler, normalize
 
 import torchbandit as tb
 from tests.core.by_hand import assert_mean, decisions, draws, observe
@@ -90,9 +90,10 @@ def test_a_runs_order_depends_on_its_number_and_the_seed_alone():
 
 
 def test_scaling_is_scikit_learns():
-    x = np.random.default_rng(0).normal(size=(30, 3)) * [1, 1e4, 1e6] + [0, 5e4, 1.8e9]
+    x = np.random.default_rng(0).normal(size=(30, 3)) * [1, 1e4, 1e3] + [0, 5e4, 1.8e9]
     x = np.c_[x, x[:, 0], np.zeros(30)]
-    for scaling, expected in (("standard", scale(x)), ("unit_norm", normalize(x)), ("none", x)):
+    standard = StandardScaler().fit_transform(x)
+    for scaling, expected in (("standard", standard), ("unit_norm", normalize(x)), ("none", x)):
         found = started(Dataset(x.copy(), np.arange(30) % 3, scaling)).contexts
         np.testing.assert_allclose(found, expected, atol=1e-8)
 

@@ -56,7 +56,7 @@ class Arrays(Source):
         return f'Column "{self.names[column]}" of {self.name}'
 
     def _sized(self, column: int, cells: Any) -> Any:
-        several = isinstance(cells, Iterable) and getattr(cells, "ndim", 1)
+        several = isinstance(cells, Iterable) and getattr(cells, "ndim", None) != 0
         if not several or isinstance(cells, str | bytes | Mapping | set):
             raise InputError(f"{self._what(column)} must be a list or an array, not {cells!r:.60}.")
         if hasattr(cells, "toarray"):  # one of SciPy's sparse matrices

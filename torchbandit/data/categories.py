@@ -53,7 +53,8 @@ def categorised(texts: Texts, notation: Notation, exact: bool) -> Categories:
     wrong = unsure = None
     if not meanings:
         groups = [] if exact else _near_spellings(counts)
-        meanings = {each: each for each in counts} | {x: xs[0] for xs in groups for x in xs}
+        usual = {each: group[0] for group in groups for each in group}
+        meanings = {each: usual.get(each, each) for each in counts}
         if not exact:
             last = spellings[texts.codes[-1]]
             wrong = _total(last, counts) or _stray_word(counts) or _doubt(groups, _is_code)
@@ -70,6 +71,12 @@ def categorised(texts: Texts, notation: Notation, exact: bool) -> Categories:
 
     codes = np.array(recoded, np.int64)[texts.codes]
     return Categories(codes, labels, located(wrong), located(unsure))
+
+
+def in_order_of_rows(codes: np.ndarray, labels: list[Label]) -> tuple[np.ndarray, list[Label]]:
+    """Number the labels as they first appear."""
+    order = np.unique(codes[codes >= 0], return_index=True)[1].argsort()
+    return np.append(order.argsort(), -1)[codes], [labels[place] for place in order]
 
 
 def _numbers(spellings: Sequence[str], notation: Notation) -> dict[str, Label] | None:

@@ -9,7 +9,7 @@ from torchbandit.data.numerals import OTHER, Notation, Numeral, is_missing, nume
 from torchbandit.data.source import Source
 
 TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
-SET_DECIMAL = "Write it without a thousands separator, or set decimal to '.' or ','."
+SET_DECIMAL = "Write it without a thousands separator, or set decimal to point or comma."
 
 
 @dataclass

@@ -14,6 +14,8 @@ from torchbandit.data.source import Source
 from torchbandit.data.structured import JsonLines, Parquet
 from torchbandit.data.table import Table
 
+# A bare comma means something else on the command line.
+MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 OTHER_FORMATS = (".zip", ".bz2", ".xz", ".zst", ".tar", ".npy", ".npz", ".pkl", ".pt", ".feather")
 
@@ -30,15 +32,15 @@ def read(source: Any, decimal: str | None = None, header: bool | None = True) ->
     Args:
         source: The path of a CSV, TSV or JSON Lines file (each also as .gz) or of a Parquet file;
             a data frame; or a dict of columns.
-        decimal: The decimal mark, "." or ",". None finds it out, or says that it cannot.
+        decimal: The decimal mark, "point" or "comma" (or "." or ","). None finds it out, or says that it cannot.
         header: Whether a CSV file names its columns. None: unless its first row is all numbers.
     """
     if isinstance(source, Table):
         return source
-    one_of("decimal", decimal, (None, ".", ","))
+    one_of("decimal", decimal, (None, *MARKS))
     cells = _open(source, header)
     if decimal is not None:
-        cells.notation = Notation(decimal, sure=True, stated=True)
+        cells.notation = Notation(MARKS[decimal], sure=True, stated=True)
     return Table(cells)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 
 from torchbandit.core.errors import InputError
-from torchbandit.data.categories import Categories, categorised, tidy
+from torchbandit.data.categories import Categories, categorised, in_order_of_rows, tidy
 from torchbandit.data.numerals import is_numeral
 from torchbandit.data.quantities import Quantities, quantities
 from torchbandit.data.source import Source
@@ -21,6 +21,8 @@ HEAD = 20_000
 BATCH_CELLS = 10**7
 # What pandas calls a frame's index once it has been saved.
 INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+# Sorting these as text would give each way to spell a date another order of features.
+DATE = re.compile(r"\w{1,9}[-/. ]+\w{1,9}[-/., ]+[0-9]{2,4}\b")
 
 
 class MissingError(InputError):
@@ -180,6 +182,8 @@ class Table:
                     found.wrong = found.wrong[0], found.wrong[1] + advice
                 return self._checked(name, found, missing)[:, None], [name]
         codes, values, _, _ = self._categories(name, coded, MAX_CATEGORIES)
+        if all(DATE.match(str(value)) for value in values):
+            codes, values = in_order_of_rows(codes, values)
         empty = bool(codes.min() < 0)
         return codes + empty, [f"{name}={value}" for value in [""] * empty + values]
 

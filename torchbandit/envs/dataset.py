@@ -61,7 +61,7 @@ class Dataset(Environment):
         categories: Columns whose values are categories, although they are numbers or differ only
             in letter case. Text is one-hot in any case.
         fill_missing: Whether a missing number gets its column's mean, or is an error.
-        decimal: The decimal mark, "." or ",", for a file that does not show it.
+        decimal: The decimal mark, "point" or "comma", for a file that does not show it.
     """
 
     contexts: Tensor

@@ -126,6 +126,14 @@ def test_choosing_columns(tmp_path):
     assert len(Dataset(path, "class", columns=["size"], categories=["size"]).feature_names) == 3
 
 
+def test_categories_keep_spellings_apart():
+    table = {"gene": ["AA", "Aa", "aa"], "kind": ["x", "X", "x"]}
+    with pytest.raises(tb.InputError, match="list the column under categories"):
+        Dataset(table, "kind", categories="kind")
+    env = Dataset(table, "kind", categories=["gene", "kind"])
+    assert (env.labels, len(env.feature_names)) == (["X", "x"], 3)
+
+
 def test_every_way_to_give_rewards(tmp_path):
     texts = [
         "class,eat,pass\nP,5,0\ne,5,0\np,-35,0\nother,1,1\n",

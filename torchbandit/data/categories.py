@@ -142,8 +142,7 @@ def _doubt(groups: list[list[str]], may_differ: Callable[[str, str], bool]) -> D
     for usual, *others in groups:
         for other in (other for other in others if may_differ(usual, other)):
             return other, (
-                f'may be the same as "{usual:.60}", or not. If it is, write them alike. If not, '
-                "rename one, or list the column under categories."
+                f'may be the same as "{usual:.60}", or not. Write them alike, or rename one.'
             )
     return None
 

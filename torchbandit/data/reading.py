@@ -32,7 +32,8 @@ def read(source: Any, decimal: str | None = None, header: bool | None = True) ->
     Args:
         source: The path of a CSV, TSV or JSON Lines file (each also as .gz) or of a Parquet file;
             a data frame; or a dict of columns.
-        decimal: The decimal mark, "point" or "comma" (or "." or ","). None finds it out, or says that it cannot.
+        decimal: The decimal mark, "point" or "comma" (or "." or ","). None finds it out, or says
+            that it cannot.
         header: Whether a CSV file names its columns. None: unless its first row is all numbers.
     """
     if isinstance(source, Table):

@@ -29,6 +29,10 @@ class MissingError(InputError):
     """A cell without the number that is needed there."""
 
 
+class SpellingError(InputError):
+    """A label that may be a slip, and that would pass if every spelling were meant."""
+
+
 class Table:
     """What `read` returns. A column's name may be given in any letter case.
 
@@ -124,7 +128,7 @@ class Table:
             most: A limit on the number of distinct values.
         """
         found = self._categories(self.find(column), exact, most)
-        self._refuse(column, found.unsure)
+        self._refuse(column, found.unsure, SpellingError)
         if not missing and found.codes.min() < 0:
             fault = "the cell is empty, or stands for no value."
             self._refuse(column, (int(found.codes.argmin()), fault))
@@ -196,7 +200,7 @@ class Table:
         found = categorised(source.texts(place), source.notation, exact)
         if most is not None and len(found.labels) > most:
             raise self._too_many(name, found.labels[0], most)
-        self._refuse(name, found.wrong)
+        self._refuse(name, found.wrong, SpellingError)
         return found
 
     def _many_words(self, place: int) -> list[str]:

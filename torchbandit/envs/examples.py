@@ -42,7 +42,6 @@ def load_examples(
     is_table = isinstance(source, str | os.PathLike | Mapping | data.Table)
     is_table |= hasattr(source, "columns")
     table = data.read(source if is_table else {"features": source}, decimal)
-    coded = _found(table, categories, "categories")
     if label is None or (isinstance(label, str | int) and not is_table):
         raise InputError(
             f"Say which column of {table.name} holds the labels, as in "
@@ -59,14 +58,17 @@ def load_examples(
     # A series may be the frame's own column, as in Dataset(frame, frame["label"]).
     own = column if labelled is table else getattr(label, "name", None)
     own = own if own in table.columns else None
+    coded = _found(table, categories, "categories")
     chosen = _chosen(table, own, columns, ignore)
-    codes, labels = labelled.labels(column, exact=own in coded, most=MAX_LABELS)
-    if len(labels) < 2:
-        raise InputError(f'Every row of {table.name} has the label "{labels[0]}". Two are needed.')
     try:
+        codes, labels = labelled.labels(column, exact=own in coded, most=MAX_LABELS)
         contexts, names = table.features(chosen, coded, missing=fill_missing)
     except data.MissingError as error:
         raise InputError(f"{error} To use the column's mean, set fill_missing to true.") from None
+    except data.SpellingError as error:
+        raise InputError(f"{error} If it is meant so, list the column under categories.") from None
+    if len(labels) < 2:
+        raise InputError(f'Every row of {table.name} has the label "{labels[0]}". Two are needed.')
     if fill_missing:
         _fill(contexts)
     _scale(contexts, scaling)

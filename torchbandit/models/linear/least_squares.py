@@ -9,7 +9,7 @@ from torchbandit.core.declarations import PerRun, hyperparameter
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.problem import MAX_REWARD
 from torchbandit.core.random import Random
-from torchbandit.models.linear.regression import Prior, Regression, Weights
+from torchbandit.models.linear.regression import Prior, Regression, Weights, rounded
 from torchbandit.models.linear.rewards import Rewards
 
 # No batch makes earlier rows count less than this, so that the factor stays finite.
@@ -61,15 +61,15 @@ class Linear(Regression):
         self._rewards = Rewards(shifts=self.intercept) if ridge is None else None
 
     def mean(self, observation: Observation) -> Tensor:
-        return self._reward(_rounded(self._fit.mean(*self._design(observation))))
+        return self._reward(rounded(self._fit.mean(*self._design(observation))))
 
     def width(self, observation: Observation) -> Tensor:
         return self.mean_and_width(observation)[1]
 
     def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
         mean, variance = self._fit.moments(*self._design(observation))
-        width = self._bound(observation, variance) * self._noise(variance)
-        return self._reward(_rounded(mean)), _rounded(width)
+        bound, growth = self._bound(observation, variance)
+        return self._reward(rounded(mean)), rounded(bound * self._noise(variance, growth))
 
     def draw(self, observation: Observation, random: Random) -> Tensor:
         mean, variance, deviation = self._draw(observation, random)
@@ -105,13 +105,8 @@ class Linear(Regression):
         rewards = self._rewards
         return target if rewards is None else target + rewards.origin.value
 
-    def _noise(self, variance: Tensor) -> Tensor:
+    def _noise(self, variance: Tensor, caution: Tensor | float = 1.0) -> Tensor:
         if self.noise is not None:
             return self.noise
         rewards, fit = cast(Rewards, self._rewards), self._fit
-        return rewards.noise(fit.loss, fit.count, variance if self._shared else None)
-
-
-def _rounded(values: Tensor) -> Tensor:
-    """Keep 11 digits, so that arms which had the same rewards in another order tie."""
-    return ((values.view(torch.int64) + 2**15) & -(2**16)).view(torch.float64)
+        return rewards.noise(fit.loss, fit.count, caution, variance if self._shared else None)

@@ -1,18 +1,22 @@
 """The log-odds of a reward as a linear function of features."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from torchbandit.core.declarations import PerRun
+from torchbandit.core.host import where_needed
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
-from torchbandit.models.linear.regression import Prior, Regression, Weights
+from torchbandit.models.linear.regression import Prior, Regression, Weights, rounded
 
 # Beyond these log-odds p (1 - p) would round to 0.
 LARGEST_LOG_ODDS = 30.0
+# A weight of up to 2^8 then at most doubles from one stage to the next.
+STAGES = 8
 
 
 class Logistic(Regression):
@@ -61,8 +65,9 @@ class Logistic(Regression):
 
     def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
         score, variance = self._fit.moments(*self._design(observation))
-        chance = torch.sigmoid(score * _damping(variance))
-        above = (torch.sigmoid(score + self._bound(observation, variance)) - chance).clamp(min=0)
+        chance = rounded(torch.sigmoid(score * _damping(variance)))
+        bound, _ = self._bound(observation, variance)
+        above = (rounded(torch.sigmoid(score + bound)) - chance).clamp(min=0)
         return self.problem.unscaled(chance), above * self.problem.span
 
     def draw(self, observation: Observation, random: Random) -> Tensor:
@@ -76,13 +81,33 @@ class Logistic(Regression):
         if self.discount is not None:
             self._fit.fade(self.discount.where(counts, 1))
         score, variance = self._fit.moments(x, z, feedback.arm)
-        damping = _damping(variance)
-        chance = torch.sigmoid((score * damping).clamp(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
-        slope = damping * chance * (1 - chance)
-        target = score + (self.problem.scaled(feedback.reward) - chance) / slope
-        curvature = damping * slope
-        weight = feedback.weight * curvature / (1 - variance * curvature)
-        self._fit.add(feedback.arm, x, z, target, weight)
+        success, weight = self.problem.scaled(feedback.reward), feedback.weight
+        in_stages = partial(_row_in_stages, score, variance, success, weight)
+        row = where_needed(counts & (weight > 1), in_stages, _row(score, variance, success, weight))
+        self._fit.add(feedback.arm, x, z, *row.split_with_sizes([1, 1], -1))
+
+
+def _row(score: Tensor, variance: Tensor, success: Tensor, weight: Tensor) -> Tensor:
+    """Return the target and the weight of the row that takes the filter's step, `(runs, 2)`."""
+    damping = _damping(variance)
+    chance = torch.sigmoid((score * damping).clamp(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
+    slope = damping * chance * (1 - chance)
+    curvature = damping * slope
+    target = torch.addcdiv(score, success - chance, slope)
+    return torch.cat([target, weight * curvature / (1 - variance * curvature)], -1)
+
+
+def _row_in_stages(score: Tensor, variance: Tensor, success: Tensor, weight: Tensor) -> Tensor:
+    """Do as `_row` in steps of growing weight. One step of a weight above 1 could overshoot."""
+    growth, taken = (weight.clamp(min=1).log() / STAGES).exp(), torch.ones_like(score)
+    part, total, precision = taken, torch.zeros_like(score), torch.zeros_like(score)
+    for _ in range(STAGES + 1):
+        target, added = _row(score, variance, success, part).split_with_sizes([1, 1], -1)
+        total, precision = total + added * target, precision + added
+        variance = variance / (1 + variance * added)
+        score = score + variance * added * (target - score)
+        part, taken = taken * (growth - 1), taken * growth
+    return torch.cat([total / precision, precision], -1)
 
 
 def _damping(variance: Tensor) -> Tensor:

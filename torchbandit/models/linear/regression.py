@@ -45,7 +45,7 @@ class Regression(Model):
     take an arm's level to be better known than its N rewards alone would make it. With k weights
     in all, the variance is
 
-        of a bound    max(3 v ln(1.25 + t / 16k), ln t / N) / 2
+        of a bound    max(g v, ln t / N) / 2,  where g = 3 ln(1.25 + t / 16k)
         of a draw     max(v (t + 21k) / (t + 300k), 0.7 / N)
 
     With β no reward belongs to one arm: v stands in for 1 / N, and a draw has the variance v.
@@ -87,13 +87,13 @@ class Regression(Model):
         step = super().elapsed(observation)
         return step if self.discount is None else step.minimum(1 / (1 - self.discount))
 
-    def _bound(self, observation: Observation, variance: Tensor) -> Tensor:
-        """Return how far a bound lies above the score, for a noise of 1."""
+    def _bound(self, observation: Observation, variance: Tensor) -> tuple[Tensor, Tensor | float]:
+        """Return how far a bound lies above the score, for a noise of 1; and g."""
         if self.ridge is not None:
-            return variance.sqrt()
+            return variance.sqrt(), 1.0
         steps, level = self.elapsed(observation), variance if self._shared else self._level()
         growth = (steps / (BOUND_ONSET * self._weight_count()) + 1.25).log() * 3
-        return ((variance * growth).maximum(level * steps.log()) * 0.5).sqrt()
+        return ((variance * growth).maximum(level * steps.log()) * 0.5).sqrt(), growth
 
     def _draw(self, observation: Observation, random: Random) -> tuple[Tensor, Tensor, Tensor]:
         """Return each arm's score, its variance, and how far a draw lies off for a noise of 1."""
@@ -162,6 +162,11 @@ class Regression(Model):
         if self.ridge is None:
             return pad(x, (1, 0), value=math.sqrt(variance)) if self.intercept else x
         return (pad(x, (1, 0), value=1.0) if self.intercept else x) * self.ridge.rsqrt()[..., None]
+
+
+def rounded(values: Tensor) -> Tensor:
+    """Keep 11 digits, so that arms which had the same rewards in another order tie."""
+    return ((values.view(torch.int64) + 2**15) & -(2**16)).view(torch.float64)
 
 
 def _given(part: Tensor | None, name: str, *shape: int) -> Tensor:

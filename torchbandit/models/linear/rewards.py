@@ -50,19 +50,21 @@ class Rewards(Stateful):
         """Follow the weight of all rewards, which was multiplied by `discount`."""
         self.reach.mul_(discount ** (1 / REACH_MEMORY))
 
-    def noise(self, loss: Tensor, count: Tensor, variance: Tensor | None) -> Tensor:
+    def noise(
+        self, loss: Tensor, count: Tensor, caution: Tensor | float, variance: Tensor | None
+    ) -> Tensor:
         """Return each arm's σ, from the regression's `loss` and `count`.
 
-        σ² is that of all arms together, or if that is more, (loss + reach²) / (N + 1) of the arm's
-        own N rewards. The first alone would let an arm that always pays the same take away the
-        doubt about all others. The second alone would be too small where rewards are rare.
+        σ² is that of all arms together, or if that is more, (loss + caution reach²) / (N + 1)
+        of the arm's own N rewards. The first alone would let an arm that always pays the same take
+        away the doubt about all others. The second alone would be too small where rewards are rare.
 
         Args:
             variance: Where no reward belongs to one arm, that of each score for a noise of 1.
         """
         reach = self.reach
         if variance is None:
-            own = torch.addcmul(loss, reach, reach) / (count + 1)
+            own = torch.addcmul(loss, reach, reach * caution) / (count + 1)
             loss, count = loss.sum(-1, keepdim=True), count.sum(-1, keepdim=True)
         else:
             own = reach * reach * SHARED_REACH * variance / (variance + 1)

@@ -77,5 +77,5 @@ class Units(Stateful):
                 self.seen, self.distance = seen[-1], total[-1]
             else:
                 seen.add_(sightings * unsettled)
-                total.add_(distance * unsettled, alpha=self.stretch)
+                total.add_(distance * unsettled * self.stretch)
         return gap * (seen / total)

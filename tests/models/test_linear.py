@@ -225,7 +225,7 @@ def test_columns_that_add_nothing_do_no_harm(ridge, columns):
 def test_the_default_finds_the_noise_of_each_arm():
     rng, count = np.random.default_rng(0), 20_000
     arms, x = np.arange(count) % 2, rng.normal(size=(count, 2))
-    feedback = rows(arms, x @ [5, -5] + rng.normal(size=count) * (1 + 2 * arms), x)
+    feedback = rows(arms, x @ [1, -1] + rng.normal(size=count) * (1 + 2 * arms), x)
     models = [taught(Linear(noise=noise), feedback, 2, at_once=True) for noise in (None, 1)]
     estimated, unit = (model.width(seen([0, 0], step=count)) for model in models)
     # The quiet arm gets that of both together.

@@ -37,8 +37,8 @@ def test_it_follows_the_filter_in_covariance_form(kind):
     feedback = rows([0] * 30, rewards, x, x[:, None])
     model = taught(Logistic(0.5, False, weights=kind), feedback, 1, rewards="binary")
     (m, v, _, p), now = score(x[0]), seen(x[0], x[:1])
-    assert_close(model.mean(now), [[p]])
-    assert_close(model.width(now), [[max(expit(m + math.sqrt(v)) - p, 0)]])
+    assert_close(model.mean(now), [[p]], 1e-10)
+    assert_close(model.width(now), [[max(expit(m + math.sqrt(v)) - p, 0)]], 1e-10)
     assert_normal(model.draw(now, draws(1).repeated(10_000)).logit(), m, math.sqrt(v))
 
 

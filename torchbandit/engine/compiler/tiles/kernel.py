@@ -1,7 +1,7 @@
 """Build a loop that takes a few runs at a time through many steps.
 
 The state of those runs stays in registers and the first-level cache, and nothing is allocated or
-dispatched between steps. The loop is made from a block of a few runs, and serves blocks of any size.
+dispatched between steps. The loop is made from a small block, and serves blocks of any size.
 `advance(moments, rows, inputs, groups, width, entries, end)` does this, in place:
 
     for each tile of `WIDTH` runs, of the `width` in each group:

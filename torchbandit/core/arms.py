@@ -7,6 +7,7 @@ runs are contiguous, so that vector instructions work on many runs at once. With
 run's arms are contiguous, so that an update touches one cache line.
 """
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -17,7 +18,6 @@ from torchbandit.core.host import readable, where_needed
 
 FEW_ARMS = 128
 GROUP = 32
-ONE_MARK = 2**16
 
 
 def arranged(values: Tensor) -> Tensor:
@@ -48,7 +48,8 @@ def take(values: Tensor, arm: Tensor) -> Tensor:
 
 def put(values: Tensor, arm: Tensor, new: Tensor) -> None:
     """Set each run's entry for its `arm` to `new`, `(runs, 1)`, in place."""
-    values.scatter_(-1, arm, new.to(values.dtype).expand_as(arm))
+    fits = (new.shape, new.dtype) == (arm.shape, values.dtype)
+    values.scatter_(-1, arm, new if fits else new.to(values.dtype).expand_as(arm))
 
 
 def take_part(values: Tensor, arm: Tensor, axis: int = 1) -> Tensor:
@@ -90,13 +91,36 @@ def pick(weights: Tensor, uniform: Tensor) -> Tensor:
 def pick_among(marked: Tensor, uniform: Callable[[], Tensor]) -> Tensor:
     """Do as `pick` does for a mask that mostly marks one arm. Only ties call for the draw."""
     arms = marked.shape[-1]
-    if arms > FEW_ARMS:
-        return pick(marked.float(), uniform())
-    # One sum gives both: the number of marks in its high bits, and their arms in the low ones.
-    codes = torch.arange(ONE_MARK, ONE_MARK + arms, dtype=torch.int32, device=marked.device)
-    arm = (marked * codes).sum(-1, keepdim=True, dtype=torch.int32) - ONE_MARK
+    # Each arm counts as `arms` plus its number, so a sum below twice `arms` has one term.
+    dtype = torch.int32 if arms < 2**15 else torch.int64
+    codes = torch.arange(arms, 2 * arms, dtype=dtype, device=marked.device)
+    arm = (marked * codes).sum(-1, keepdim=True, dtype=dtype) - arms
     unclear = (arm < 0) | (arm >= arms)
-    return where_needed(unclear, lambda: pick(marked.float(), uniform()).int(), arm).long()
+    return where_needed(unclear, lambda: pick(marked.float(), uniform()).to(dtype), arm).long()
+
+
+def pick_highest(scores: Tensor, uniform: Callable[[], Tensor]) -> Tensor:
+    """Do as `pick_among` does for the arms with the highest of `scores`."""
+    top, arms = scores.amax(-1, keepdim=True), scores.shape[-1]
+    if not (readable(scores) and scores.dtype == torch.float64 and scores.numel()):
+        return pick_among(scores >= top, uniform)
+    # Torch's CPU kernels are several times slower on masks than on zeros and ones.
+    marks = torch.ge(scores.detach(), top.detach(), out=torch.empty_like(scores))
+    codes = marks @ _codes(arms)
+    lowest, highest = torch.aminmax(codes)
+    arm = (codes - arms).long()
+    if lowest.item() < arms or highest.item() >= 2 * arms:
+        unclear = ((arm < 0) | (arm >= arms))[..., 0]
+        draws = uniform()
+        if draws.shape != arm.shape:
+            return pick_among(scores >= top, lambda: draws)
+        arm[unclear] = pick(marks[unclear].float(), draws[unclear])
+    return arm
+
+
+@functools.lru_cache(maxsize=8)
+def _codes(arms: int) -> Tensor:
+    return torch.arange(arms, 2 * arms, dtype=torch.float64, device="cpu")[:, None]
 
 
 def _pick_in_two_stages(weights: Tensor, uniform: Tensor) -> Tensor:

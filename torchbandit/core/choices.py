@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import threshold
 
-from torchbandit.core.arms import arranged, pick, pick_among, take
+from torchbandit.core.arms import arranged, pick, pick_among, pick_highest, take
 from torchbandit.core.errors import InputError
 from torchbandit.core.messages import Observation
 from torchbandit.core.problem import Problem
@@ -106,8 +106,10 @@ class Choice:
         return random.spread(self._tie_broken(scores, random.set_aside(1).uniform))
 
     def _tie_broken(self, scores: Tensor, uniform: Callable[[], Tensor]) -> Tensor:
-        first = self.ties == "first"
-        return pick_among(self._best(scores), (lambda: uniform() * 0) if first else uniform)
+        draw = (lambda: uniform() * 0) if self.ties == "first" else uniform
+        if self.available is None and scores.is_floating_point():
+            return pick_highest(self._masked(scores, -torch.inf), draw)
+        return pick_among(self._best(scores), draw)
 
     def _any_arm(self, uniform: Tensor) -> Tensor:
         if self.available is not None:

@@ -6,7 +6,6 @@ sequence (Steele, Lea and Flood, 2014), started at a point that seed, stream, ru
 Eager and compiled code get the same bits: see `arithmetic`.
 """
 
-import copy
 import hashlib
 import math
 from collections.abc import Callable
@@ -67,12 +66,14 @@ class Random:
 
     def set_aside(self, size: int) -> "Random":
         """Reserve the next `size` draws, for code that may or may not get to use them."""
-        reserved = copy.copy(self)
+        reserved = self._copy()
         self.drawn += size
         return reserved
 
     def spread(self, column: Tensor) -> Tensor:
         """Return `column` with the leading axes of a draw, as if it had depended on one."""
+        if column.shape == self.keys.shape and not self.step.ndim:
+            return column
         shape = np.broadcast_shapes(column.shape, self.keys.shape, self.step.shape)
         return column if shape == column.shape else column.expand(shape).clone()
 
@@ -95,9 +96,14 @@ class Random:
         counter = (mix(self.step * GOLDEN_GAMMA) + index) * GOLDEN_GAMMA
         return transform(mix(across_arms(torch.add, self.keys, counter)))
 
+    def _copy(self) -> "Random":
+        other = object.__new__(type(self))  # Several times as fast as copy.copy.
+        vars(other).update(vars(self))
+        return other
+
     def _normal_pair(self, size: int) -> tuple[Tensor, Tensor]:
         """Draw twice `size` normal numbers for little more than the cost of `size`."""
-        return copy.copy(self)._next(_other_normal, size), self.normal(size)
+        return self._copy()._next(_other_normal, size), self.normal(size)
 
     def _log_gamma(self, shape: Tensor, normal: Tensor) -> Tensor:
         size = shape.shape[-1]

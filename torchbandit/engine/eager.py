@@ -8,12 +8,14 @@ from torch import Tensor, nn
 
 from torchbandit.core.random import Random, Stream, Transform
 from torchbandit.engine.block import Block, Watcher
-from torchbandit.engine.metrics import moments
+from torchbandit.engine.metrics import SUMS, moments
 from torchbandit.engine.setup import Layout, Setup
 
 # About as many draws as fit the second-level cache, with their intermediate values.
 DRAWS_AHEAD = 2**15
 MAX_STEPS_AHEAD = 256
+# The sums of as many rows as fit this are reduced together.
+NUMBERS_AT_ONCE = 2**16
 
 
 class EagerLoop:
@@ -35,12 +37,17 @@ class EagerLoop:
         return rows
 
     def repeat(self, block: Block, start: int, end: int, watch: Watcher | None) -> np.ndarray:
-        rows = []
+        rows, sums, most = [], [], max(1, NUMBERS_AT_ONCE // (len(SUMS) * self.layout.size))
         for step in range(start + 1, end + 1):
             self.step(block, step, watch if step == end else None)
             if step % self.setup.row_steps == 0 or step == end:
-                rows.append(moments(block.metrics.sums(), self.layout.groups))
-        return torch.stack(rows, 1).cpu().numpy()
+                sums.append(torch.cat(block.metrics.sums()))
+            if len(sums) == most or step == end:
+                columns = torch.cat(sums).view(-1, self.layout.size)
+                reduced = moments(columns, self.layout.groups).unflatten(2, (len(sums), -1))
+                rows.append(reduced.transpose(1, 2))
+                sums.clear()
+        return torch.cat(rows, 1).cpu().numpy()
 
     def step(self, block: Block, number: int, watch: Watcher | None) -> None:
         block.forward(number, watch)

@@ -103,14 +103,14 @@ class Metrics(Stateful):
         return [getattr(self, name) for name in SUMS]
 
 
-def moments(sums: Sequence[Tensor], groups: int) -> Tensor:
+def moments(sums: Sequence[Tensor] | Tensor, groups: int) -> Tensor:
     """Reduce each of `sums` over the runs of each group, to `(groups, 3, len(sums))`.
 
     The three are a reference, Σ deviations and Σ deviations². The reference is the first run's
     value. Measuring from it keeps the variance exact when the sums are large and close together,
     and leaves out the copies of that run that pad a block.
     """
-    values = torch.stack(tuple(sums)).view(len(sums), groups, -1)
+    values = (sums if isinstance(sums, Tensor) else torch.stack(tuple(sums))).view(len(sums), groups, -1)
     deviations = values - values[..., :1]
     parts = [values[..., 0], deviations.sum(2), (deviations * deviations).sum(2)]
     return torch.stack(parts).permute(2, 0, 1)

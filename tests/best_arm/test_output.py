@@ -195,7 +195,7 @@ def test_a_sweep_over_delta_gets_a_reference_for_its_winner():
 def test_blocks_and_batches_change_nothing(monkeypatch):
     deltas = [0.01, 0.1, 0.3]
     whole = compare(EASY, [TopTwoThompson(0.1)])
-    monkeypatch.setattr(layouts, "EAGER_CELLS", 4 * 7)
+    monkeypatch.setattr(layouts, "CPU_CELLS", 4 * 7)
     split = compare(EASY, dict(zip("abc", map(TopTwoThompson, deltas), strict=True)))
     np.testing.assert_equal(split["b"].totals, whole.totals)
     np.testing.assert_equal(split["b"].reference.totals, whole.reference.totals)

@@ -40,7 +40,7 @@ def test_the_seed_decides_everything_and_the_global_generator_nothing(policy):
 def test_a_run_does_not_depend_on_the_others(policy, monkeypatch):
     env = tb.envs.DriftingGaussian()
     few = [run(env, policy(), runs) for runs in (1, 5)]
-    monkeypatch.setattr(layouts, "EAGER_CELLS", 40)
+    monkeypatch.setattr(layouts, "CPU_CELLS", 40)
     many = run(env, policy(), 11)
     for result in few:
         for name, values in result.totals.items():
@@ -53,7 +53,7 @@ def test_a_longer_job_begins_like_a_shorter_one():
 
 
 def test_values_per_run_reach_their_runs_in_every_block(monkeypatch):
-    monkeypatch.setattr(layouts, "EAGER_CELLS", 30)
+    monkeypatch.setattr(layouts, "CPU_CELLS", 30)
     result = run(Gaussian(center=np.arange(8), spread=0, noise=0), UCB(), runs=8)
     assert result.totals["mean_reward"].tolist() == list(range(8))
 

@@ -155,7 +155,7 @@ def test_rows_of_several_steps_and_a_short_last_one(steps, monkeypatch):
 
 @pytest.mark.parametrize("offset", [0, 1e9, -1e12])
 def test_several_blocks_with_padding_and_huge_rewards(offset, monkeypatch, jobs):
-    monkeypatch.setattr(layouts, "EAGER_CELLS", 4 * 3)
+    monkeypatch.setattr(layouts, "CPU_CELLS", 4 * 3)
     check(written(10, 30, 3, offset=offset), StillStage)
     assert [len(block.runs) for block in jobs[0].blocks] == [4, 4, 2]
 
@@ -168,7 +168,7 @@ def test_several_blocks_with_padding_and_huge_rewards(offset, monkeypatch, jobs)
 )
 def test_any_small_script(sizes, kind, block):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layouts, "EAGER_CELLS", block * sizes[2])
+        patch.setattr(layouts, "CPU_CELLS", block * sizes[2])
         check(written(*sizes, *kind))
 
 

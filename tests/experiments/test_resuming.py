@@ -126,7 +126,7 @@ def test_a_job_goes_on_from_its_checkpoint(env, policies, options, after, step, 
 def test_blocks_keep_their_shape_where_new_ones_would_get_another(rounds, tmp_path, jobs):
     job = functools.partial(run, Gaussian(), UCB(), runs=11)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layouts, "EAGER_CELLS", 40)
+        patch.setattr(layouts, "CPU_CELLS", 40)
         whole = job()
         rounds.interrupt(2, lambda: job(folder=tmp_path))
     assert_same(job(resume=tmp_path), whole)

@@ -86,8 +86,7 @@ def test_few_compiled_settings_have_blocks_of_their_own(jobs):
 
 @pytest.mark.parametrize("compile", [False, True])
 def test_blocks_with_spare_settings_and_runs(compile, jobs, monkeypatch):
-    for name in ("EAGER_CELLS", "COMPILED_CELLS"):
-        monkeypatch.setattr(layouts, name, 3 * 19 * 10)
+    monkeypatch.setattr(layouts, "CPU_CELLS", 3 * 19 * 10)
     swept(EpsilonGreedy, {"epsilon": FIVE}, jobs, compile=compile, runs=19)
     assert [len(block.settings) for block in jobs[0].blocks] == [3, 2]
     assert (jobs[0].loop.layout.width > 19) == compile
@@ -102,7 +101,7 @@ def test_blocks_with_spare_settings_and_runs(compile, jobs, monkeypatch):
 def test_any_cut_into_blocks(values, runs, block):
     env, policies = Gaussian(arms=3), [EpsilonGreedy(value) for value in values]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(layouts, "EAGER_CELLS", 3 * block)
+        patch.setattr(layouts, "CPU_CELLS", 3 * block)
         result = run(env, policies, runs, 10)
     assert_as_alone(result, env, policies, runs=runs, steps=10)
 

@@ -25,6 +25,7 @@ from torchbandit.engine.tally import Tally
 # goes. A round should be short enough to report progress and to notice Ctrl-C.
 ROUND_SECONDS = 0.5
 FIRST_ROUND_CELLS = 2**22
+COMPILED_SPEED = 32
 MAX_ROUND_ROWS = 250
 
 
@@ -54,7 +55,8 @@ class Job:
         """Take the remaining steps."""
         setup, threads = self.setup, min(self.loop.threads, len(self.blocks))
         cells = setup.runs * setup.settings * setup.env.arms
-        length = max(1, min(FIRST_ROUND_CELLS // cells, 64))
+        speed = COMPILED_SPEED if self.loop.compiled else 1
+        length = max(1, min(FIRST_ROUND_CELLS * speed // cells, 64))
         with ThreadPoolExecutor(max(threads, 1)) as pool:
             while (start := self.curves.steps) < setup.steps:
                 began, end = time.perf_counter(), self._round_end(start, length)

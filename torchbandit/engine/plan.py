@@ -56,7 +56,8 @@ def check_memory(setup: Setup) -> None:
         if isinstance(state, State) and state.axes[:1] == ("runs",)
     )
     sizes = (math.prod(each.shape(problem)) * each.dtype.itemsize for each in declared)
-    _require_room(setup, max(sizes, default=0))
+    largest = max(sizes, default=0)
+    _require_room(setup, largest, TEMPORARIES * largest / 2)
     waiting = min(setup.delay + setup.update_every, setup.steps)
     block = Block(replace(setup, delay=0, update_every=min(waiting, 2)), Layout(2))
     per_run = sum(
@@ -64,13 +65,14 @@ def check_memory(setup: Setup) -> None:
         for name, tensor in block.tensors().items()
         if tensor.shape[:1] == (2,)
     )
-    _require_room(setup, per_run, ", or a shorter wait for feedback" * (waiting > 1))
-
-
-def _require_room(setup: Setup, per_run: float, advice: str = "") -> None:
-    runs = len(setup.own_runs) * setup.settings
     temporary = max(per_run / 2, 8 * layouts.cells(setup))
-    needed = per_run * runs + TEMPORARIES * temporary * layouts.eager(setup).size
+    working = TEMPORARIES * temporary * layouts.eager(setup).size
+    _require_room(setup, per_run, working, ", or a shorter wait for feedback" * (waiting > 1))
+
+
+def _require_room(setup: Setup, per_run: float, working: float, advice: str = "") -> None:
+    runs = len(setup.own_runs) * setup.settings
+    needed = per_run * runs + working
     if setup.device.type == "cuda":
         free = torch.cuda.mem_get_info(setup.device)[0]
     else:

@@ -31,7 +31,7 @@ class Layout(NamedTuple):
         return self.width * self.groups
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Setup:
     """One policy on one environment. The modules are templates, and never change.
 

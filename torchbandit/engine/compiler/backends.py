@@ -2,10 +2,9 @@
 
 import functools
 import itertools
-from dataclasses import replace
+import math
 
 from torchbandit.engine import layouts
-from torchbandit.engine.block import Block
 from torchbandit.engine.compiler.cuda.driver import WARP, ThreadLibrary
 from torchbandit.engine.compiler.cuda.graphs import GraphLibrary
 from torchbandit.engine.compiler.libraries import WIDTH, Library, NestLibrary, TileLibrary
@@ -15,6 +14,7 @@ from torchbandit.engine.setup import Layout, Setup
 
 # With more arms, loops along the arms beat unrolled code, which outgrows registers and caches.
 UNROLLED_ARMS = 128
+TRIED_RUNS = 256
 
 
 class Backend:
@@ -42,6 +42,12 @@ class Backend:
         """Return the layout of the block whose step is recorded."""
         return self.layout
 
+    def tried(self) -> Layout:
+        """Return the layout of the block on which new code is compared with eager steps."""
+        width, groups = self.layout
+        most = math.ceil(TRIED_RUNS / groups / self.multiple) * self.multiple
+        return Layout(min(width, most), groups)
+
     def build(self) -> bytes:
         """Return the code, or raise `UnsupportedError`."""
         raise NotImplementedError
@@ -55,9 +61,7 @@ class Unrolled(Backend):
 
     def recorded(self) -> Layout:
         setup = self.setup
-        tensors = Block(replace(setup, delay=0, update_every=1), Layout(2)).tensors().values()
-        taken = {size for tensor in tensors for size in tensor.shape}
-        taken |= {setup.env.arms, min(setup.delay, setup.steps) + 1}
+        taken = layouts.sizes(setup) | {setup.env.arms, min(setup.delay, setup.steps) + 1}
         # No product of other sizes is a prime.
         primes = (n for n in itertools.count(47) if all(n % k for k in range(2, n)))
         runs = next(n for n in primes if n not in taken)
@@ -105,6 +109,9 @@ class Threads(Unrolled):
 
 class Graphs(Backend):
     name = "graphs"
+
+    def tried(self) -> Layout:
+        return self.layout
 
     def build(self) -> bytes:
         return b"A graph is captured anew by each job."

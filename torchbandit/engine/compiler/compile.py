@@ -80,18 +80,20 @@ class Compiler:
     def _checked(self, loop: Loop, backend: Backend) -> Loop:
         """Return `loop` if its first steps leave nearly all runs as eager steps do."""
         wait = min(self.setup.delay + self.setup.update_every - 1, MAX_CHECKED_WAIT)
-        size, steps = loop.layout.size, min(self.setup.steps, wait + CHECKED_STEPS)
+        layout, steps = backend.tried(), min(self.setup.steps, wait + CHECKED_STEPS)
         states = []
-        for way in (EagerLoop(self.setup, loop.layout), loop):
+        for way in (EagerLoop(self.setup, layout), loop):
             with self.setup.seeded():
-                block = Block(self.setup, loop.layout, compiled=True)
+                block = Block(self.setup, layout, compiled=True)
                 way.advance(block, 0, steps, None)
             states.append(block.tensors())
         for spec in backend.program.carried:
             eager, compiled = (state[spec.name].detach().double() for state in states)
             scale = eager.nan_to_num(0, 0, 0).abs().mean().item() if eager.numel() else 0
             close = torch.isclose(eager, compiled, rtol=1e-3, atol=1e-3 * scale, equal_nan=True)
-            agree = close.reshape(size if close.shape[:1] == (size,) else 1, -1).all(1)
+            agree = close.reshape(layout.size if close.shape[:1] == (layout.size,) else 1, -1).all(
+                1
+            )
             # Rounding may flip a choice, after which that run goes its own way.
             if (~agree).sum() > 0.02 * len(agree):
                 raise CompileError(f"{spec.name} differs between eager and compiled steps")

@@ -48,9 +48,10 @@ def softmax(preferences, scale, weights):
     return total
 
 
-def simulator(policy):
-    """Return a loop for `policy`, whose name is a constant that Numba folds away."""
-    is_greedy = policy in ("epsilon_greedy", "greedy", "optimistic")
+def simulator(policy, drift=0.0, delay=0):
+    """Return a loop for `policy`. The arguments are constants that Numba folds away."""
+    is_decaying = policy == "decaying_greedy"
+    is_greedy = is_decaying or policy in ("epsilon_greedy", "greedy", "optimistic")
     is_ucb, is_softmax, is_gradient = policy == "ucb", policy == "softmax", policy == "gradient"
     is_pursuit, is_preference_pursuit = policy == "pursuit", policy == "preference_pursuit"
     is_damped = policy == "damped_comparison"
@@ -65,6 +66,7 @@ def simulator(policy):
         moments = np.zeros((steps, 10))
         root_log = np.sqrt(np.log(np.arange(1, steps + 1)) + 1e-30)
         weights, scores = np.empty(arms), np.empty(arms)
+        late_arms, late_rewards = np.zeros(delay, np.int64), np.zeros(delay)
         for _ in range(runs):
             means = rng.standard_normal(arms)
             best_mean = means.max()
@@ -73,7 +75,13 @@ def simulator(policy):
             baseline = total_reward = total_optimal = regret = 0.0
             total = 1.0
             for step in range(steps):
-                if is_uniform or (epsilon > 0 and rng.random() < epsilon):
+                if drift > 0:
+                    best_mean = -np.inf
+                    for other in range(arms):
+                        means[other] += drift * rng.standard_normal()
+                        best_mean = max(best_mean, means[other])
+                chance = 20 / (step + 1) if is_decaying else epsilon
+                if is_uniform or (chance > 0 and rng.random() < chance):
                     arm = int(rng.random() * arms)
                 elif is_greedy:
                     arm = best_arm(value, rng)
@@ -90,6 +98,19 @@ def simulator(policy):
                     arm = draw(weights, total, rng)
 
                 reward = means[arm] + rng.standard_normal()
+                optimal = 1.0 if means[arm] == best_mean else 0.0
+                total_reward += reward
+                total_optimal += optimal
+                regret += best_mean - means[arm]
+                for column, x in enumerate((reward, optimal, total_reward, total_optimal, regret)):
+                    moments[step, 2 * column] += x
+                    moments[step, 2 * column + 1] += x * x
+                if delay > 0:
+                    place = step % delay
+                    arm, late_arms[place] = late_arms[place], arm
+                    reward, late_rewards[place] = late_rewards[place], reward
+                    if step < delay:
+                        continue
 
                 count[arm] += 1
                 if estimates:
@@ -114,14 +135,6 @@ def simulator(policy):
                         preferences[other] -= change / total * weights[other]
                     preferences[arm] += change
                     baseline += (reward - baseline) / (step + 1)
-
-                optimal = 1.0 if means[arm] == best_mean else 0.0
-                total_reward += reward
-                total_optimal += optimal
-                regret += best_mean - means[arm]
-                for column, x in enumerate((reward, optimal, total_reward, total_optimal, regret)):
-                    moments[step, 2 * column] += x
-                    moments[step, 2 * column + 1] += x * x
         return moments[-1, 4] / (runs * steps)
 
     return simulate

@@ -4,10 +4,12 @@ They do the same work as `numba_loops`, a step of all runs at a time, with flat 
 arms the state is `(arms, runs)`, which makes reductions over arms several times faster.
 """
 
+from collections import deque
+
 import numpy as np
 
 
-def simulator(policy):
+def simulator(policy, drift=0.0, delay=0):
     """Return a loop for `policy`."""
     epsilon = 0.1 if policy == "epsilon_greedy" else 0.0
     estimates = policy not in ("gradient", "comparison", "damped_comparison", "uniform")
@@ -53,16 +55,20 @@ def simulator(policy):
         preferences, flat_preferences = table(1 / arms if policy == "pursuit" else 0)
         baseline, sums, moments = np.zeros(runs), np.zeros((5, runs)), np.zeros((steps, 2, 5))
 
+        waiting = deque()
         for step in range(1, steps + 1):
+            if drift:
+                flat_means += drift * rng.standard_normal(arms * runs, np.float32)
+                best_mean = means.max(0)
             if policy == "uniform":
                 arm = rng.integers(arms, size=runs)
             elif policy == "ucb":
                 arm = best_arm(value + np.sqrt(np.log(step) + 1e-30) * width)
-            elif policy in ("epsilon_greedy", "greedy", "optimistic"):
+            elif policy in ("epsilon_greedy", "decaying_greedy", "greedy", "optimistic"):
                 arm = best_arm(value)
-                if epsilon:
+                if chance := min(20 / step, 1) if policy == "decaying_greedy" else epsilon:
                     uniform = rng.random(runs)
-                    arm = np.where(uniform < epsilon, (uniform * (arms / epsilon)).astype(int), arm)
+                    arm = np.where(uniform < chance, (uniform * (arms / chance)).astype(int), arm)
             elif policy == "pursuit":
                 arm = draw(preferences)
             else:
@@ -72,6 +78,15 @@ def simulator(policy):
             place = arm * arm_stride + offsets
             mean = flat_means[place]
             reward = mean + rng.standard_normal(runs)
+            sums[0], sums[1] = reward, mean == best_mean
+            sums[2:4] += sums[:2]
+            sums[4] += best_mean - mean
+            moments[step - 1] = sums.sum(1), np.einsum("ij,ij->i", sums, sums)
+            if delay:
+                waiting.append((place, reward))
+                if step <= delay:
+                    continue
+                place, reward = waiting.popleft()
 
             flat_count[place] = count = flat_count[place] + 1
             if estimates:
@@ -95,11 +110,6 @@ def simulator(policy):
                 preferences -= change * weights
                 flat_preferences[place] += change
                 baseline += (reward - baseline) / step
-
-            sums[0], sums[1] = reward, mean == best_mean
-            sums[2:4] += sums[:2]
-            sums[4] += best_mean - mean
-            moments[step - 1] = sums.sum(1), np.einsum("ij,ij->i", sums, sums)
         return moments[-1, 0, 2] / (runs * steps)
 
     return simulate

@@ -110,9 +110,8 @@ def moments(sums: Sequence[Tensor] | Tensor, groups: int) -> Tensor:
     value. Measuring from it keeps the variance exact when the sums are large and close together,
     and leaves out the copies of that run that pad a block.
     """
-    values = (sums if isinstance(sums, Tensor) else torch.stack(tuple(sums))).view(
-        len(sums), groups, -1
-    )
+    stacked = sums if isinstance(sums, Tensor) else torch.stack(tuple(sums))
+    values = stacked.view(len(sums), groups, -1)
     deviations = values - values[..., :1]
     parts = [values[..., 0], deviations.sum(2), (deviations * deviations).sum(2)]
     return torch.stack(parts).permute(2, 0, 1)

@@ -91,9 +91,8 @@ class Compiler:
             eager, compiled = (state[spec.name].detach().double() for state in states)
             scale = eager.nan_to_num(0, 0, 0).abs().mean().item() if eager.numel() else 0
             close = torch.isclose(eager, compiled, rtol=1e-3, atol=1e-3 * scale, equal_nan=True)
-            agree = close.reshape(layout.size if close.shape[:1] == (layout.size,) else 1, -1).all(
-                1
-            )
+            runs = layout.size if close.shape[:1] == (layout.size,) else 1
+            agree = close.reshape(runs, -1).all(1)
             # Rounding may flip a choice, after which that run goes its own way.
             if (~agree).sum() > 0.02 * len(agree):
                 raise CompileError(f"{spec.name} differs between eager and compiled steps")

@@ -67,6 +67,20 @@ class Lanes:
         """Return the first lane."""
         return self.builder.extract_element(cell, INDEX(0)) if is_vector(cell) else cell
 
+    def last(self, cell: Cell) -> Cell:
+        """Return the last lane."""
+        return self.builder.extract_element(cell, INDEX(self.width - 1)) if is_vector(cell) else cell
+
+    def running(self, name: str, cell: Cell, neutral: Cell) -> Cell:
+        """Combine each lane with all before it by the operation `name` (Hillis and Steele)."""
+        cell, width, distance = self.spread(cell), self.width, 1
+        while distance < width:
+            sources = [lane - distance if lane >= distance else width for lane in range(width)]
+            places = ir.VectorType(ir.IntType(32), width)(sources)
+            moved = self.builder.shuffle_vector(cell, self.spread(neutral), places)
+            cell, distance = self.apply(name, moved, cell), 2 * distance
+        return cell
+
     def anywhere(self, condition: Cell) -> Cell:
         """Return whether `condition` holds in any lane."""
         if not is_vector(condition):

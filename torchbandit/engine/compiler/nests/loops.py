@@ -133,14 +133,20 @@ class Nests(Entries):
         # Torch too keeps a running sum in float64.
         dtype = torch.float64 if out.dtype.is_floating_point else out.dtype
         neutral = lanes.constant(_neutral(operation, dtype), dtype)
+        # Lanes change the order of the terms. A single row, as for drawing an arm, keeps it.
+        side_by_side = dim == len(shape) - 1 and math.prod(shape[:dim]) > 1
+        stretches = _stretches(along, dim if side_by_side else None, REGISTER, REGISTER)
         for outer in self._everywhere([1 if axis == dim else n for axis, n in enumerate(shape)]):
             so_far = variable(self.build, neutral)
-            for inner in self._everywhere(along):
-                place = flat([a + b for a, b in zip(outer, inner, strict=True)], shape)
-                term = lanes.cast(self.at(node.args[0], place), dtype)
-                new = lanes.apply(operation, self.build.load(so_far, typ=neutral.type), term)
-                self.build.store(new, so_far)
-                self.write(out, place, new)
+            for stretch in stretches:
+                lanes.width = stretch.width
+                with self._loops(along, stretch) as inner:
+                    place = flat([a + b for a, b in zip(outer, inner, strict=True)], shape)
+                    terms = lanes.cast(self.at(node.args[0], place), dtype)
+                    terms = lanes.running(operation, terms, neutral) if stretch.width > 1 else terms
+                    new = lanes.apply(operation, self.build.load(so_far, typ=neutral.type), terms)
+                    self.build.store(lanes.last(new), so_far)
+                    self.write(out, place, new)
 
     def _cheapest(self, write: Callable[..., None], ways: Sequence[tuple[Any, ...]]) -> None:
         """Call `write` in the best of some `ways`, having tried them where it leaves no trace."""
@@ -187,16 +193,18 @@ def _long_axes(shape: Sequence[int]) -> list[int | None]:
     return [axis for axis in reversed(range(len(shape))) if shape[axis] > 1] or [None]
 
 
-def _stretches(shape: Sequence[int], axis: int | None) -> list[Stretch]:
+def _stretches(
+    shape: Sequence[int], axis: int | None, lanes: int = LANES, most: int = MAX_LANES
+) -> list[Stretch]:
     if not math.prod(shape):
         return []
     if axis is None:
         return [Stretch()]
     size = shape[axis]
-    if size <= MAX_LANES:
+    if size <= most:
         return [Stretch(axis, 0, 1, size)]
-    turns, rest = divmod(size, LANES)
-    parts = Stretch(axis, 0, turns, LANES), Stretch(axis, size - rest, 1, rest)
+    turns, rest = divmod(size, lanes)
+    parts = Stretch(axis, 0, turns, lanes), Stretch(axis, size - rest, 1, rest)
     return list(itertools.islice(parts, 1 + bool(rest)))
 
 

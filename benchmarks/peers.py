@@ -6,8 +6,10 @@ has one, and a library without such a variable is left out.
 
 import os
 import subprocess
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+
+import numpy as np
 
 import torchbandit as tb
 from benchmarks.timing import fastest, threads
@@ -87,12 +89,21 @@ def peers():
         )
 
 
-def _time(library, expression):
+@cache
+def least_cost(ours, arms):
+    """Return the fastest library's seconds per pull for one of the `CASES`, if any has it."""
+    theirs = next((rest for name, *rest in CASES if name == ours), [None] * len(LIBRARIES))
+    means = np.random.default_rng(0).random(arms)
+    costs = (_time(name, each, means) for name, each in zip(LIBRARIES, theirs, strict=True))
+    return min(filter(None, costs), default=None)
+
+
+def _time(library, expression, means=MEANS):
     python = os.environ.get(f"{library.upper()}_PYTHON")
     if not (python and expression):
         return None
     script = Path(__file__).with_name("peer_loops.py")
-    words = [python, script, library, expression, *map(str, MEANS)]
+    words = [python, script, library, expression, *map(str, means)]
     done = subprocess.run(words, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{library}'s {expression} failed:\n{done.stderr}")

@@ -1,87 +1,84 @@
-"""The cost of a pull on one core, beside hand-written Numba and NumPy.
+"""The cost of a pull on one core, beside hand-written Numba and NumPy and other libraries.
 
 The product's time is that of a whole `tb.simulate` call with a warm cache, set-up included.
 """
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 import torchbandit as tb
-from benchmarks import bernoulli_loops, numba_loops, numpy_loops
+from benchmarks import peers
+from benchmarks.cases import CASES
 from benchmarks.timing import fastest, threads
 
-POLICIES = {
-    "epsilon_greedy": tb.policies.EpsilonGreedy,
-    "greedy": tb.policies.greedy,
-    "optimistic": tb.policies.optimistic,
-    "ucb": tb.policies.UCB,
-    "softmax": tb.policies.Softmax,
-    "comparison": tb.policies.Comparison,
-    "damped_comparison": tb.policies.DampedComparison,
-    "pursuit": tb.policies.Pursuit,
-    "preference_pursuit": tb.policies.PreferencePursuit,
-    "gradient": tb.policies.Gradient,
-    "uniform": tb.policies.Uniform,
-}
-ON_BERNOULLI = {"thompson": tb.policies.Thompson, "kl_ucb": tb.policies.KLUCB}
 # Arms, runs and steps.
-SHAPES = [
+EVERY_SHAPE = [
+    *((arms, 1, 10**6) for arms in (2, 10, 100, 1000)),
+    *((arms, 100, 10**5) for arms in (2, 10, 100, 1000)),
+    *((arms, 2000, 5000) for arms in (2, 10, 100, 1000)),
+    *((arms, 10**6, 100) for arms in (2, 10, 100)),
+    (10, 2000, 100),
     (10, 2000, 1000),
-    (10, 100, 100_000),
-    (10, 200_000, 100),
-    (10, 1, 100_000),
-    (2, 2000, 20_000),
-    (100, 2000, 2000),
-    (1000, 100, 5000),
 ]
-# The slow ways take fewer steps where a job is long. Their cost per pull does not depend on that.
-SLOW_STEPS = 1000
+CORNERS = [(2, 2000, 5000), (10, 100, 10**5), (100, 2000, 5000), (1000, 100, 20_000)]
+FAMILIES = ["ucb", "gradient", "thompson", "kl_ucb", "exp3", "window_ucb", "successive_elimination"]
+# Slow ways take part of a job, at the same cost per pull. NumPy is fastest in blocks of this size.
+SLOW_CELLS = 2**24
+NUMPY_CELLS = 2**16
 
 
 def policies():
-    for name in POLICIES | ON_BERNOULLI:
-        yield {"policy": name} | _measure(name, arms=10, runs=2000, steps=20_000, repeats=7)
+    for name in CASES:
+        yield {"policy": name} | measure(name, arms=10, runs=2000, steps=20_000, repeats=5)
 
 
 def shapes():
-    for arms, runs, steps in SHAPES:
-        for name in ("epsilon_greedy", "gradient"):
-            shape = {"arms": str(arms), "runs": f"{runs:,}", "steps": f"{steps:,}", "policy": name}
-            yield shape | _measure(name, arms, runs, steps, repeats=3)
+    cells = [("epsilon_greedy", shape) for shape in EVERY_SHAPE]
+    for name, (arms, runs, steps) in cells + [(name, x) for name in FAMILIES for x in CORNERS]:
+        shape = {"policy": name, "arms": str(arms), "runs": f"{runs:,}", "steps": f"{steps:,}"}
+        yield shape | measure(name, arms, runs, steps, repeats=2)
 
 
-def _measure(name, arms, runs, steps, repeats):
-    if name in ON_BERNOULLI:
-        env, policy = tb.envs.Bernoulli(arms), ON_BERNOULLI[name]()
-        numba, numpy = bernoulli_loops.numba_simulator(name), bernoulli_loops.numpy_simulator(name)
-    else:
-        env, policy = tb.envs.Gaussian(arms), POLICIES[name]()
-        numba, numpy = numba_loops.simulator(name), numpy_loops.simulator(name)
-    rng, product = np.random.default_rng(0), partial(tb.simulate, env, policy, runs, device="cpu")
-    slow = min(steps, SLOW_STEPS)
+def measure(name, arms, runs, steps, repeats):
+    """Return a row of the table."""
+    case, (numba, numpy), rng = CASES[name], _baselines(name), np.random.default_rng(0)
+    product = partial(tb.simulate, case.env(arms), case.policy(), device="cpu", delay=case.delay)
+    batch = min(runs, max(NUMPY_CELLS // arms, 100), 8000)
+    slow = min(steps, max(SLOW_CELLS // (batch * arms), 100), 1000)
     # Numba takes a run at a time, so fewer runs cost it the same per pull.
-    few = max(1, min(runs, 10**8 // (steps * arms)))
+    few = max(1, min(runs, 2 * SLOW_CELLS // (steps * arms)))
+    eager = runs if runs <= 2000 else batch
     ways = {
-        "compiled": (partial(product, steps, compile=True), runs * steps),
-        "eager": (partial(product, slow // 4, compile=False), runs * (slow // 4)),
+        "compiled": (partial(product, runs, steps, compile=True), runs * steps),
+        "eager": (partial(product, eager, slow, compile=False), eager * slow),
         "Numba": (partial(numba, rng, few, steps, arms), few * steps),
-        "NumPy": (partial(numpy, rng, runs, slow, arms), runs * slow),
+        "NumPy": (partial(numpy, rng, batch, slow, arms), batch * slow),
     }
     with threads(1):
-        _check_same_work(product(slow, compile=True), numba, numpy, rng, arms)
+        policies = len(product(runs=2, steps=100, compile=True).summary)  # This fills the cache.
         seconds = fastest({way: action for way, (action, _) in ways.items()}, repeats)
+    # A search comes with an even split, whose pulls count too.
+    seconds["compiled"] /= policies
+    seconds["eager"] /= policies
     cost = {way: seconds[way] / pulls * 1e9 for way, (_, pulls) in ways.items()}
     ratio = min(cost["Numba"], cost["NumPy"]) / cost["compiled"]
+    library = peers.least_cost(case.peer, arms)
     return {f"{way}, ns": f"{value:,.1f}" for way, value in cost.items()} | {
-        "speed-up": f"{ratio:.2f}×"
+        "library, ns": "" if library is None else f"{library * 1e9:,.0f}",
+        "speed-up": f"{ratio:.2f}×",
     }
 
 
-def _check_same_work(result, numba, numpy, rng, arms):
+@cache
+def _baselines(name):
     """A baseline that earns another reward is not the same algorithm. This also compiles it."""
-    (summary,) = result.summary
-    for baseline in (numba, numpy):
-        reward = baseline(rng, summary["runs"], summary["steps"], arms)
+    case, rng = CASES[name], np.random.default_rng(0)
+    sizes = {"runs": 2000, "steps": 500, "delay": case.delay, "device": "cpu", "compile": True}
+    summary = tb.simulate(case.env(10), case.policy(), **sizes).summary[0]
+    loops = case.numba(), case.numpy()
+    for loop in loops:
+        reward = loop(rng, summary["runs"], summary["steps"], 10)
         if abs(reward - summary["mean_reward"]) > 6 * summary["mean_reward_se"]:
             raise AssertionError(f"A baseline earns {reward}, and torchbandit {summary}.")
+    return loops

@@ -92,7 +92,6 @@ def test_labels(cells, codes, labels):
     [
         ("l", ["0", "1"], "not a number, as every other"),
         ("n/a", ["0", "1"], "no value"),
-        ("Total", ["a", "b"], "row of totals"),
         ("Aa", ["AA", "b"], 'may be the same as "AA"'),
         ("BUY NOW", ["Buy now", "b"], "may be the same"),
         ("tea.", ["tea", "b"], "may be the same"),

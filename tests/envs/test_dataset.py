@@ -180,6 +180,8 @@ def paying(**columns):
         ({"path": np.ones(2000), "label": np.arange(2000) / 7}, "over 1,000 different"),
         ({"path": [1, np.nan, 2], "label": [0, 1, 0]}, "row 2 .* fill_missing"),
         ({"path": [1, 1e200, 2], "label": [0, 1, 0], "scaling": "none"}, "row 2 .* up to 1e"),
+        ({"label": ["e", "p", "Total"]}, "row 3 .* row of totals"),
+        ({"path": TABLE | {"cap": ["flat", "bell", "Sum"]}}, "row 3 .* row of totals"),
         ({"scaling": "minmax"}, "one of"),
         ({"columns": ["class"]}, "cannot be a feature"),
         ({"ignore": ["size", "cap"]}, "No column"),

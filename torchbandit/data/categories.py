@@ -15,7 +15,6 @@ from torchbandit.data.source import Texts
 Label = str | int | float
 # A spelling, and what is to be said of it.
 Doubt = tuple[str, str] | None
-TOTALS = ("total", "totals", "grand total", "sum")
 WHOLE = re.compile(r"([-+]?[0-9]{1,100})(?:[.,]0{1,2})?")
 INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 # With this many letters in both cases, a column is about letters.
@@ -56,8 +55,7 @@ def categorised(texts: Texts, notation: Notation, exact: bool) -> Categories:
         usual = {each: group[0] for group in groups for each in group}
         meanings = {each: usual.get(each, each) for each in counts}
         if not exact:
-            last = spellings[texts.codes[-1]]
-            wrong = _total(last, counts) or _stray_word(counts) or _doubt(groups, _is_code)
+            wrong = _stray_word(counts) or _doubt(groups, _is_code)
             unsure = _doubt(groups, _is_phrase)
     labels = sorted(set(meanings.values()), key=_natural)
     places = {label: code for code, label in enumerate(labels)}
@@ -101,12 +99,6 @@ def _numbers(spellings: Sequence[str], notation: Notation) -> dict[str, Label] |
         kept.add(spelling)
     # 1 and 1.0 are one arm. The codes 07 and 7, or the versions 1.1 and 1.10, are two.
     return meanings if len(kept) == len(set(meanings.values())) else None
-
-
-def _total(last: str, counts: dict[str, int]) -> Doubt:
-    if last.casefold().rstrip(":") in TOTALS and counts[last] == 1:
-        return last, "seems to head a row of totals. Remove that row."
-    return None
 
 
 def _stray_word(counts: dict[str, int]) -> Doubt:

@@ -17,6 +17,7 @@ from torchbandit.data.source import Source
 MAX_CATEGORIES = 1000
 # So many rows show whether a long column is one of ids.
 HEAD = 20_000
+TOTALS = ("total", "totals", "grand total", "sum")
 # The cells of a large file that are held as text at one time.
 BATCH_CELLS = 10**7
 # What pandas calls a frame's index once it has been saved.
@@ -159,6 +160,13 @@ class Table:
             start += len(named)
         return matrix, features
 
+    def require_no_totals(self, column: str, codes: np.ndarray, labels: list[Any]) -> None:
+        """Refuse a last row that alone has a label such as Total. The rest is from `labels`."""
+        last = str(labels[codes[-1]]) if codes[-1] >= 0 else ""
+        if last.casefold().rstrip(":") in TOTALS and (codes == codes[-1]).sum() == 1:
+            fault = f'"{last}" seems to head a row of totals. Remove that row.'
+            self._refuse(column, (len(self) - 1, fault), SpellingError)
+
     def _in_batches(self, names: list[str]) -> Iterator[str]:
         """Yield each of `names` while its column is at hand, reading a few in each pass."""
         batch = max(BATCH_CELLS // len(self), 1)
@@ -186,6 +194,8 @@ class Table:
                     found.wrong = found.wrong[0], found.wrong[1] + advice
                 return self._checked(name, found, missing)[:, None], [name]
         codes, values, _, _ = self._categories(name, coded, MAX_CATEGORIES)
+        if not coded:
+            self.require_no_totals(name, codes, values)
         if all(DATE.match(str(value)) for value in values):
             codes, values = in_order_of_rows(codes, values)
         empty = bool(codes.min() < 0)

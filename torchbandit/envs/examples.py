@@ -62,6 +62,8 @@ def load_examples(
     chosen = _chosen(table, own, columns, ignore)
     try:
         codes, labels = labelled.labels(column, exact=own in coded, most=MAX_LABELS)
+        if own not in coded:
+            labelled.require_no_totals(column, codes, labels)
         contexts, names = table.features(chosen, coded, missing=fill_missing)
     except data.MissingError as error:
         raise InputError(f"{error} To use the column's mean, set fill_missing to true.") from None

@@ -87,7 +87,9 @@ def test_kept_draws_are_beta_and_start_again(shapes):
 
 
 def test_contextual_thompson_draws_from_what_it_states():
-    agent, rng = make(policies.lin_ts(), features=1), np.random.default_rng(0)
+    # With a given ridge, the posterior does not depend on the step.
+    agent = make(policies.lin_ts(models.Linear(ridge=1)), features=1)
+    rng = np.random.default_rng(0)
     agent.fit(ARMS * 3, [1, 0, 0, 0, 1, 0, 1, 1, 0], rng.normal(size=(9, 1)))
     chances = [agent.probabilities([x]) for x in (-2, 2)]
     assert chances[0] != chances[1]

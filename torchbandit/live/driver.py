@@ -48,7 +48,13 @@ class Driver:
         # How many draws estimate the probabilities. The first decision shows that.
         self._times = 0
 
-        self._undo = Undo(policy)
+        # Inference mode makes each operation cheaper. It needs code that is known to do without
+        # autograd: ours, if it has no parameters and trains no network.
+        ours = all(type(part).__module__.startswith("torchbandit.") for part in policy.modules())
+        eager = not all(getattr(part, "compiles", True) for part in policy.modules())
+        self._inference = ours and not eager and not list(policy.parameters())
+
+        self._undo = Undo(policy, repeatable=ours)
         self._sound = not self._undo.memory.has_nan(SEARCHED)
 
     @staticmethod
@@ -92,18 +98,20 @@ class Driver:
 
         Beside their circumstances, `rows` have a "step", "arm", "reward" and maybe "propensity".
         """
-        self._undo.prepare(rows)
-        try:
-            self._update(rows)
-            if self._sound and self._undo.memory.has_nan(SEARCHED):
-                raise Spoilt(
-                    f"This feedback would leave a NaN in {type(self.policy).__name__}, so it was "
-                    "not taken. Are the rewards or the context far larger than usual?"
-                )
-            record()
-        except BaseException:
-            self._undo.go_back(self._update)
-            raise
+        # Outside inference mode this switches autograd on, whatever the application has set.
+        with torch.inference_mode(self._inference):
+            self._undo.prepare(rows)
+            try:
+                self._update(rows)
+                if self._sound and self._undo.memory.has_nan(SEARCHED):
+                    raise Spoilt(
+                        f"This feedback would leave a NaN in {type(self.policy).__name__}, so it "
+                        "was not taken. Are the rewards or the context far larger than usual?"
+                    )
+                record()
+            except BaseException:
+                self._undo.go_back(self._update)
+                raise
 
     def _weights(self, call: int, step: int, rows: int, parts: Parts) -> np.ndarray:
         """Return probabilities but for rounding: a row for each decision, or one for all.
@@ -112,7 +120,7 @@ class Driver:
         """
         steps = np.array(step) if rows == 1 else np.arange(step, step + rows).reshape(-1, 1, 1)
         arms, random = self.policy.problem.arms, self._draws.for_estimate(call, rows > 1)
-        with torch.set_grad_enabled(False):
+        with torch.inference_mode() if self._inference else torch.no_grad():
             choice = self.policy(_observation(torch.from_numpy(steps), parts))
             if isinstance(choice, Posterior):
                 choice.draws = min(choice.draws, MAX_DRAWN // arms)
@@ -127,10 +135,7 @@ class Driver:
         return own * (1 - self.floor) + even * self.floor
 
     def _update(self, rows: Parts) -> None:
-        if not torch.is_grad_enabled() or torch.is_inference_mode_enabled():
-            with torch.inference_mode(False):  # This also switches autograd on.
-                self._update(rows)
-        elif len(rows["arm"]) == 1:
+        if len(rows["arm"]) == 1:
             self.policy.update(self._feedback(rows, (1, 1), ()))
         else:
             for piece in self._pieces(len(rows["arm"])):

@@ -10,7 +10,7 @@ from torchbandit.live.memory import Memory
 
 # Each update pays for copying so many entries of state.
 COPIED = 2**15
-# Our own updates are known to be repeatable, so that many of them can share even a small copy.
+# So many updates share even a small copy, if they are known to be repeatable.
 SHARED = 32
 # No more rows than this are ever repeated.
 MAX_ROWS = 2**13
@@ -19,10 +19,10 @@ MAX_ROWS = 2**13
 class Undo:
     """Goes back to a copy of the state, and repeats the updates that have succeeded since."""
 
-    def __init__(self, policy: nn.Module) -> None:
+    def __init__(self, policy: nn.Module, repeatable: bool) -> None:
         self.memory = Memory(policy)
-        ours = all(type(part).__module__.startswith("torchbandit.") for part in policy.modules())
-        self._per_copy = max(SHARED * ours, self.memory.size() // COPIED * self.memory.is_whole())
+        large = self.memory.size() // COPIED * self.memory.is_whole()
+        self._per_copy = max(SHARED * repeatable, large)
         self._copy: dict[str, Any] | None = None
         self._since: list[Parts] = []
         self._rows = 0

@@ -15,16 +15,22 @@ from torchbandit.engine.setup import Layout, Setup
 # With more arms, loops along the arms beat unrolled code, which outgrows registers and caches.
 UNROLLED_ARMS = 128
 TRIED_RUNS = 256
+SECONDS_PER_OPERATION = 0.0025
 
 
 class Backend:
     """One way to compile the step of `setup`, for blocks of the given `layout` or its own.
 
     Its compiler takes a second to import, so only `build` does that.
+
+    Attributes:
+        multiple: How many runs it takes at a time.
+        saves: About the share of the eager time that it saves.
     """
 
     name: str
     multiple = 1
+    saves = 0.7
 
     def __init__(self, setup: Setup, layout: Layout | None) -> None:
         self.setup, self.given = setup, layout
@@ -48,6 +54,10 @@ class Backend:
         most = math.ceil(TRIED_RUNS / groups / self.multiple) * self.multiple
         return Layout(min(width, most), groups)
 
+    def price(self) -> float:
+        """Return about how many seconds a build and its trial take."""
+        return SECONDS_PER_OPERATION * len(self.program.calls)
+
     def build(self) -> bytes:
         """Return the code, or raise `UnsupportedError`."""
         raise NotImplementedError
@@ -58,6 +68,11 @@ class Backend:
 
 class Unrolled(Backend):
     """Knows the axis of runs by its size, so it records a block of a size that nothing else has."""
+
+    saves = 0.95
+
+    def price(self) -> float:
+        return super().price() * (1 + self.setup.env.arms / 30)
 
     def recorded(self) -> Layout:
         setup = self.setup

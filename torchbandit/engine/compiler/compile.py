@@ -1,7 +1,6 @@
 """From a setup to a compiled loop that is known to do what eager steps do."""
 
 import os
-import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import torch
 from torchbandit.core.errors import CompileError
 from torchbandit.engine import layouts
 from torchbandit.engine.block import Block
-from torchbandit.engine.compiler import backends, cache
+from torchbandit.engine.compiler import backends, budget, cache
 from torchbandit.engine.compiler.backends import Backend
 from torchbandit.engine.compiler.loops import CompiledLoop
 from torchbandit.engine.compiler.program import UnsupportedError
@@ -23,10 +22,6 @@ from torchbandit.engine.setup import Layout, Setup
 CHECKED_STEPS = 60
 # Late feedback puts the first update off, and the check with it.
 MAX_CHECKED_WAIT = 500
-# The eager time above which a build pays: its own time, and what it leaves to run.
-PAYS_SECONDS_PER_OPERATION = 0.005
-# The first build of a process also has to import the compiler.
-IMPORT_SECONDS = 1.5
 # What the cache holds for a step that a back end cannot do, so that no later job tries again.
 UNSUPPORTED = b""
 
@@ -50,11 +45,9 @@ class Compiler:
 
     def build(self, estimate: Callable[[], float]) -> Loop | None:
         """Build and check the loop, unless that would take longer than the eager `estimate`."""
-        program = self.backends[0].program
-        require_independent_steps(self.setup, program)
-        loaded = "torchbandit.engine.compiler.graph" in sys.modules
-        build_seconds = PAYS_SECONDS_PER_OPERATION * len(program.calls)
-        if estimate() < build_seconds + (0 if loaded else IMPORT_SECONDS):
+        first = self.backends[0]
+        require_independent_steps(self.setup, first.program)
+        if not budget.pays(_name(first), first.saves * estimate(), first.price()):
             return None
         with _as_compile_error():
             while True:

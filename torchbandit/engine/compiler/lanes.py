@@ -69,7 +69,9 @@ class Lanes:
 
     def last(self, cell: Cell) -> Cell:
         """Return the last lane."""
-        return self.builder.extract_element(cell, INDEX(self.width - 1)) if is_vector(cell) else cell
+        return (
+            self.builder.extract_element(cell, INDEX(self.width - 1)) if is_vector(cell) else cell
+        )
 
     def running(self, name: str, cell: Cell, neutral: Cell) -> Cell:
         """Combine each lane with all before it by the operation `name` (Hillis and Steele)."""

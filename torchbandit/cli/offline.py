@@ -109,7 +109,7 @@ def _read(texts: Sequence[str], multirun: bool) -> list[Word]:
 
 
 def _refuse(key: str, known: tuple[str, ...]) -> None:
-    if key in OmegaConf.to_container(OmegaConf.load(SETTINGS))["columns"]:  # type: ignore[index,call-overload]
+    if key in OmegaConf.load(SETTINGS).columns:
         raise InputError(f"There is no setting {key}. Did you mean columns.{key}?")
     if any(key in options for options in shipped_options("policy").values()):
         raise InputError(f"There is no setting {key}. Did you mean policy.{key}?")

@@ -1,7 +1,5 @@
 """What is scored: a policy that is trained and then frozen, or given probabilities."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -32,6 +30,12 @@ def learns(policy: Policy) -> bool:
     )
 
 
+def breadth(module: Learner) -> int:
+    """Return the values per row and arm that the widest part of `module` works on."""
+    parts = (m for m in module.modules() if isinstance(m, Learner) and "problem" in vars(m))
+    return max(part.breadth(module.problem.arms) for part in parts)
+
+
 class Frozen:
     """A copy of `policy` that has learned from the first `trained` rows of `log`, and stops there.
 
@@ -41,10 +45,10 @@ class Frozen:
     def __init__(self, policy: Policy, log: Log, trained: int, learns: bool, seed: int) -> None:
         self.policy, self.log, self.learns = log.fresh(policy), log, learns
         self.trained, self.stream = trained, log.stream(seed, "choice")
-        self.breadth = max(m.breadth(log.arms) for m in _learners(self.policy))
+        self.breadth = breadth(self.policy)
         self.known: dict[bytes, np.ndarray] = {}
         updates = log.stream(seed, "update")
-        for rows in log.chunks(range(trained), self.breadth):
+        for rows in log.chunks(range(trained)):
             self.policy.update_many(log.feedback(rows, updates))
         first = slice(trained, trained + 1)
         with torch.no_grad():
@@ -98,7 +102,3 @@ class Frozen:
                 "this log. tb.check_policy may find the cause."
             )
         return probabilities
-
-
-def _learners(policy: Policy) -> Iterator[Learner]:
-    return (m for m in policy.modules() if isinstance(m, Learner) and "problem" in vars(m))

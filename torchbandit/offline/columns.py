@@ -98,7 +98,7 @@ def from_table(
         arm,
         reward,
         propensity,
-        table.features(named.context, named.categories)[0] if named.context else None,
+        _context(table, named),
         available,
         _arm_context(table, named.arm_context, len(labels)),
         target,
@@ -190,6 +190,16 @@ def _target(table: Table, target: np.ndarray, available: np.ndarray | None) -> n
     rule = f"the target probabilities of the{' available' * (available is not None)} arms"
     _refuse(table, None, sums, abs(sums - 1) > SUM_TOLERANCE, f"{rule} must sum to 1")
     return (target if available is None else target * available) / sums[:, None]
+
+
+def _context(table: Table, named: Columns) -> np.ndarray | None:
+    if not named.context:
+        return None
+    values, names = table.features(named.context, named.categories)
+    for column in named.context:
+        if f"{column}=" in names and values[:, names.index(f"{column}=")].all():
+            raise InputError(f'The feature "{column}" of {table.name} is empty in every row.')
+    return values
 
 
 def _arm_context(table: Table, columns: Sequence[str], arms: int) -> np.ndarray | None:

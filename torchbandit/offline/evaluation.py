@@ -4,18 +4,19 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.experiments.folder import claim
-from torchbandit.offline import figures, tables
+from torchbandit.offline import tables
 from torchbandit.offline.comparison import Standing
 from torchbandit.offline.estimators import Estimate
 from torchbandit.offline.findings import Findings, Score
 from torchbandit.offline.notes import caveats
 from torchbandit.report import sheets
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,12 +45,16 @@ class Evaluation(Findings):
     def _repr_html_(self) -> str:
         return "".join(table.html() for table in tables.tables(self))
 
-    def plot(self, kind: str = "estimates") -> Figure:
+    def plot(self, kind: str = "estimates") -> "Figure":
         """Return a figure of the "estimates", or of the learning curves in "replay"."""
+        from torchbandit.offline import figures  # matplotlib is slow to import
+
         return figures.figure(self, one_of("The figure", kind, figures.kinds(self)))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tables and figures to a new or empty `folder`."""
+        from torchbandit.offline import figures
+
         with claim(path := Path(folder).expanduser()):
             _write(path / "estimates.csv", Estimate._fields, self.estimates)
             if self.standings:

@@ -72,7 +72,7 @@ def _estimates(drawn: Figure, axes: Axes, findings: Findings) -> list[tuple[Any,
     for label, group in itertools.groupby(shown, lambda each: each.policy):
         value, low, high = np.array([(each.value, each.low, each.high) for each in group]).T
         rows, look = top + np.arange(len(value)), looks[label]
-        colour, poor = look["color"], findings.scores[label].overlap.poor
+        colour, poor = look["color"], findings.scores[label].poor_overlap
         axes.hlines(rows, low.clip(left), high.clip(max=right), color=colour, lw=1.6)
         for beyond, edge, arrow in ((low < left, left, "<"), (high > right, right, ">")):
             if beyond.any():

@@ -1,16 +1,38 @@
 """All that was found out about some policies on a log. It holds none of the log's rows."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from torchbandit.offline.comparison import Standing
-from torchbandit.offline.estimators import Estimate
+from torchbandit.offline.estimators import Estimate, Sample
 from torchbandit.offline.overlap import Overlap
 from torchbandit.offline.replay import Replay
 
 # The labels of the policy that made the log, and of given probabilities.
 LOGGED, TARGET = "logged", "target"
+
+
+@dataclass(frozen=True)
+class Support:
+    """What the weighted rows of a policy are worth.
+
+    Attributes:
+        rewards: How many have some weight, and a reward other than the usual one.
+        effective_rewards: The effective number of those.
+    """
+
+    overlap: Overlap
+    rewards: int
+    effective_rewards: float
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        unusual = sample.reward != np.quantile(sample.reward, 0.5, method="lower")
+        weights = sample.weight[unusual & (sample.weight > 0)]
+        worth = Overlap.of(weights).effective_rows if len(weights) else 0.0
+        return cls(sample.overlap, len(weights), worth)
 
 
 @dataclass(frozen=True)
@@ -20,17 +42,18 @@ class Score:
     Attributes:
         estimates: By estimator. One that has no row to go on is left out.
         rows: The rows that it was scored on, from 0. It was trained on those before them.
-        informative: How many of those have some weight, and a reward other than the usual one.
-        effective_rewards: The effective number of those.
+        support: None for a learner that was only replayed.
     """
 
     estimates: dict[str, Estimate]
     rows: range
     learns: bool
-    overlap: Overlap
-    informative: int
-    effective_rewards: float
     replay: Replay | None
+    support: Support | None
+
+    @property
+    def poor_overlap(self) -> bool:
+        return self.support is not None and self.support.overlap.poor
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +62,7 @@ class Findings:
 
     Attributes:
         title: The log, in one line.
+        arms: The labels of its arms.
         logged: The mean reward in the log.
         scores: By the label of each policy.
         standings: The policies and the logging policy on the `shared` rows, the best first.
@@ -46,6 +70,7 @@ class Findings:
     """
 
     title: str
+    arms: list[Any]
     logged: float
     scores: dict[str, Score]
     standings: list[Standing]

@@ -18,8 +18,12 @@ def arm_labels(
     table: Table, column: str, arms: int | Sequence[Any] | None, per_arm: PerArm
 ) -> tuple[np.ndarray, list[Any], dict[str, list[int]]]:
     """Return each row's arm, the labels of all arms, and where each of `per_arm` has each arm."""
-    codes, seen = table.labels(column)
     listed = isinstance(arms, Iterable) and not isinstance(arms, str)
+    try:
+        codes, seen = table.labels(column, exact=listed)
+    except InputError as error:
+        advice = "the column under categories", "all arms, as in arms=[a,b]"
+        raise InputError(str(error).replace(*advice)) from None
     if isinstance(arms, Iterable) and listed:
         labels, in_order = [getattr(arm, "item", lambda arm=arm: arm)() for arm in arms], True
     else:

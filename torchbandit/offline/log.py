@@ -22,6 +22,11 @@ CHUNK_VALUES = 2**19
 PER_ROW = ("arm", "reward", "propensity", "target", *PART_AXES)
 
 
+def generator(seed: int, name: str) -> np.random.Generator:
+    """Return draws for whole columns. A simulated log may have come from the plain `seed`."""
+    return np.random.default_rng([seed, *name.encode()])
+
+
 @dataclass(frozen=True)
 class Log:
     """Decisions in the order in which they were made.
@@ -79,7 +84,8 @@ class Log:
 
     def chunk_rows(self, breadth: int = 1) -> int:
         """Return the rows in a chunk, for work that takes `breadth` values per row and arm."""
-        return max(1, CHUNK_VALUES // (self.arms * max(breadth, self.features + self.arm_features)))
+        values = self.arms * max(breadth, self.arm_features) + self.features
+        return max(1, CHUNK_VALUES // values)
 
     def chunks(self, rows: range, breadth: int = 1) -> Iterator[slice]:
         """Cut `rows` into chunks."""

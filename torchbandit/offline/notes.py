@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from torchbandit.offline.cells import counted
-from torchbandit.offline.findings import Findings, Score
+from torchbandit.offline.findings import Findings, Score, Support
+from torchbandit.offline.overlap import Overlap
+from torchbandit.offline.replay import ENOUGH_RUNS
+from torchbandit.report.cells import counted
 
 FEW_REWARDS = 30
 FEW_KEPT = 30
@@ -12,12 +14,13 @@ FEW_KEPT = 30
 def caveats(findings: Findings) -> Iterator[tuple[str, str]]:
     """Yield a policy's label and a warning, for each of its estimates' weaknesses."""
     for label, score in findings.scores.items():
-        for text in (*_on_overlap(score), *_on_rewards(score), *_on_replay(score)):
+        support = score.support
+        weighted = (*_on_overlap(support.overlap), *_on_rewards(support)) if support else ()
+        for text in (*weighted, *_on_replay(score)):
             yield label, text
 
 
-def _on_overlap(score: Score) -> Iterator[str]:
-    overlap = score.overlap
+def _on_overlap(overlap: Overlap) -> Iterator[str]:
     if overlap.effective_rows == 0:
         yield "No overlap: no row has an arm that it would choose, so the log says nothing of it."
     elif overlap.poor:
@@ -35,14 +38,12 @@ def _on_overlap(score: Score) -> Iterator[str]:
         )
 
 
-def _on_rewards(score: Score) -> Iterator[str]:
-    if score.overlap.effective_rows and score.informative < FEW_REWARDS:
-        rows = counted(score.informative, "row")
-        yield f"Few rewards: the estimates rest on {rows} with a reward other than the usual one."
-    elif score.overlap.effective_rows and score.effective_rewards < FEW_REWARDS:
+def _on_rewards(support: Support) -> Iterator[str]:
+    if support.overlap.effective_rows and support.effective_rewards < FEW_REWARDS:
+        rows, worth = counted(support.rewards, "row"), round(support.effective_rewards)
         yield (
-            f"Few rewards: {score.informative:,} rows have a reward other than the usual one, and "
-            f"their weights make them worth {score.effective_rewards:.0f}."
+            f"Few rewards: the estimates rest on {rows} with a reward other than the usual one"
+            + (f", and uneven weights make them worth {worth}." if worth < support.rewards else ".")
         )
 
 
@@ -53,5 +54,10 @@ def _on_replay(score: Score) -> Iterator[str]:
         yield "Replay kept no row, so it has no estimate."
     elif replay.kept < FEW_KEPT:
         yield f"Replay kept only {counted(replay.kept, 'row')} of {replay.rows:,}."
+    elif score.learns and replay.runs < ENOUGH_RUNS:
+        yield (
+            f"The log has room for {counted(replay.runs, 'learner')} in replay, so that interval "
+            "leaves out luck in learning. A lower steps= makes room for more."
+        )
     if replay.mean is not None and replay.missing:
         yield f"Replay found no row for about {replay.missing:.0%} of its decisions."

@@ -2,8 +2,10 @@
 
 A model that had seen a row's reward would have a smaller residual there, and bias dr. Splitting
 into folds at random does not help on a bandit's log, whose later rows depend on the earlier ones.
+The model catches up whenever the log has doubled, so that all fits together cost less than one.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,10 +14,9 @@ import torch
 
 from torchbandit.core.errors import InputError
 from torchbandit.core.model import Model
+from torchbandit.offline.candidates import breadth
 from torchbandit.offline.log import Log
 
-# The model catches up whenever the log has grown by this share.
-GROWTH = 0.125
 # Up to this many predictions are kept for the next policy, and not made again.
 KEPT_VALUES = 2**24
 
@@ -42,34 +43,39 @@ class Predictions:
         return self._blocks() if self.kept is None else iter(self.kept)
 
     def _blocks(self) -> Iterator[Block]:
-        log, stream = self.log, self.log.stream(self.seed, "reward model")
+        log, learned = self.log, 0
         model, tried = log.fresh(self.model), np.zeros(log.arms, dtype=bool)
-        total, lowest, highest = 0.0, np.inf, -np.inf
-        for rows in self._schedule():
-            feedback, rewards = log.feedback(rows, stream), log.reward[rows]
-            with torch.no_grad():
-                means = model.mean(feedback.observation)[..., 0, :].double().cpu().numpy()
-            if np.isnan(means).any():
-                raise InputError(f"The reward model, {type(model).__name__}, predicts NaN.")
-            # A model's prior may be far from these rewards, and a line may be drawn far out.
-            if rows.start:
-                means = np.where(tried, means.clip(lowest, highest), total / rows.start)
-            else:
-                means = np.full(log.arms, 0.0 if log.bounds is None else log.bounds[0])
-            yield rows, np.broadcast_to(means, (len(rewards), log.arms))
-            if rows.stop == len(log):
-                return
+        for block in self._schedule():
+            past, unknown = log.reward[: block.start], 0.0 if log.bounds is None else log.bounds[0]
+            usual, *extremes = (past.mean(), past.min(), past.max()) if len(past) else [unknown]
+            # With fewer rows than arms, the average of all is the better guess.
+            if len(past) >= log.arms:
+                self._teach(model, range(learned, len(past)), tried)
+                learned = len(past)
+            for rows in log.chunks(block, breadth(model)):
+                # A model's prior may be far from these rewards, and a line may be drawn far out.
+                means = self._means(model, rows).clip(*extremes) if learned else np.empty(log.arms)
+                means[..., ~tried] = usual
+                yield rows, np.broadcast_to(means, (rows.stop - rows.start, log.arms))
+
+    def _teach(self, model: Model, block: range, tried: np.ndarray) -> None:
+        """Let `model` learn from `block`, and mark the arms that it has seen in `tried`."""
+        log, stream = self.log, self.log.stream(self.seed, "reward model")
+        for rows in log.chunks(block):
+            feedback = log.feedback(rows, stream)
             if self.weights is not None:
                 feedback = replace(feedback, weight=log.column(self.weights, rows))
             model.update_many(feedback)
             tried[log.arm[rows] if self.weights is None else self.weights[rows].any()] = True
-            total += rewards.sum()
-            lowest, highest = min(lowest, rewards.min()), max(highest, rewards.max())
 
-    def _schedule(self) -> Iterator[slice]:
-        start = 0
-        while start < len(self.log):
-            stop = min(start + 1 + int(start * GROWTH), len(self.log))
-            stop = self.cut if start < self.cut < stop else stop
-            yield from self.log.chunks(range(start, stop))
-            start = stop
+    @torch.no_grad()
+    def _means(self, model: Model, rows: slice) -> np.ndarray:
+        means = model.mean(self.log.observation(rows, self.log.steps(rows)))[..., 0, :]
+        if means.sum().isnan():
+            raise InputError(f"The reward model, {type(model).__name__}, predicts NaN.")
+        return means.double().cpu().numpy()
+
+    def _schedule(self) -> Iterator[range]:
+        rows = len(self.log)
+        halves = {rows >> times for times in range(rows.bit_length())}
+        return itertools.starmap(range, itertools.pairwise(sorted({0, self.cut, *halves})))

@@ -11,7 +11,7 @@ import numpy as np
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.live.log import is_decision_log, read_decisions
 from torchbandit.offline.columns import Columns, from_table
-from torchbandit.offline.log import Log
+from torchbandit.offline.log import Log, generator
 from torchbandit.offline.propensities import SOURCES, as_uniform, estimated
 
 # With so many rows outside the largest group, a log is not grouped by chance.
@@ -63,7 +63,7 @@ def _in_order(log: Log, seed: int) -> Log:
     """Shuffle a log that was sorted. Its earlier rows would say nothing true of its later ones."""
     for name, values in (("arm", log.arm), ("reward", log.reward)):
         if _grouped(values):
-            order = np.random.default_rng(seed).permutation(len(log))
+            order = generator(seed, "order").permutation(len(log))
             note = (
                 f"The rows are sorted by {name}, so they were shuffled. If a bandit made them, "
                 "give them in the order of time."

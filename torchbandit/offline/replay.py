@@ -13,12 +13,16 @@ from torch import Tensor
 
 from torchbandit.core.messages import Feedback
 from torchbandit.core.policy import Policy
+from torchbandit.offline.candidates import breadth
 from torchbandit.offline.estimators import Mean, Sample
-from torchbandit.offline.log import Log
+from torchbandit.offline.intervals import quantile
+from torchbandit.offline.log import Log, generator
 from torchbandit.offline.overlap import ERRORS
 
 MAX_RUNS = 256
 CURVE_POINTS = 100
+# From so many learners on, the intervals allow for how much one learner differs from another.
+ENOUGH_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Replay:
 
 def replay_fixed(sample: Sample, log: Log, steps: int, seed: int) -> Replay:
     """Replay a policy that does not learn. Its weights are known, so c is 1 / the largest."""
-    draws = np.random.default_rng(seed).uniform(0, sample.weight.max(), len(log))
+    draws = generator(seed, "replay").uniform(0, sample.weight.max(), len(log))
     rewards = log.reward[draws < sample.weight]
     runs = _runs(len(rewards), steps)
     counts = np.arange(1, min(steps, len(rewards)) + 1) * runs
@@ -55,15 +59,20 @@ def replay_learner(policy: Policy, log: Log, steps: int, seed: int) -> Replay:
     """Replay a policy that learns. It may come to choose any arm, so c is the least propensity."""
     learners = _Learners(policy, log, steps, seed)
     kept: list[np.ndarray] = []
-    while len(kept) < steps and len(found := learners.step(len(kept) + 1)):
+    while len(kept) < steps and (found := learners.step(len(kept) + 1)).max() >= 0:
         kept.append(found)
-    rewards = log.reward[np.concatenate(kept)] if kept else np.zeros(0)
+    grid = np.array(kept, np.int64).reshape(-1, learners.runs)
+    rewards = log.reward[grid[grid >= 0]]
     rows, least = learners.rows_used(), learners.least
     # Each row is kept with probability c, unless the policy wants arms that the log never tries.
     lacking = 1 - len(rewards) / (least * rows)
     missing = lacking if lacking > ERRORS * math.sqrt((1 - least) / (least * rows)) else 0.0
-    counts = np.cumsum([len(each) for each in kept])
-    return _summary(log, rewards, counts, rows, learners.runs, missing)
+    counts, errors = (grid >= 0).sum(1).cumsum(), None
+    if learners.runs >= ENOUGH_RUNS:
+        totals, pulls = (log.reward[grid] * (grid >= 0)).cumsum(0), (grid >= 0).cumsum(0)
+        residuals = totals - pulls * (totals.sum(1) / counts)[:, None]
+        errors = residuals.std(1, ddof=1) * math.sqrt(learners.runs) / counts
+    return _summary(log, rewards, counts, rows, learners.runs, missing, errors)
 
 
 class _Learners:
@@ -72,32 +81,35 @@ class _Learners:
     def __init__(self, policy: Policy, log: Log, steps: int, seed: int) -> None:
         self.log, self.least = log, float(log.propensity.min())
         # What is left after this is a log of uniform choices, whatever the policy does.
-        draws = np.random.default_rng(seed).random(len(log))
+        draws = generator(seed, "replay").random(len(log))
         self.even = np.flatnonzero(draws * log.propensity < self.least)
         expected = max(round(self.least * len(log)), 1)
         self.runs = runs = _runs(expected, steps)
-        self.policy = log.fresh(policy, runs, horizon=min(steps, expected))
+        self.policy = log.fresh(policy, runs, horizon=steps)
         self.choices = log.stream(seed, "replay choice", runs)
         self.updates = log.stream(seed, "replay update", runs)
         # All runs mostly find their next row within this many of their own.
         wanted = math.ceil(len(self.even) / expected * (2 + math.log(runs)))
-        self.window = min(wanted, log.chunk_rows() // runs) or 1
+        self.widest = log.chunk_rows(breadth(self.policy)) // runs or 1
+        self.window = min(wanted, self.widest) or 1
         self.places, self.offered = np.arange(runs), 0
 
     def step(self, number: int) -> np.ndarray:
-        """Let each run find a row on which it agrees with the log, and learn. Return those rows."""
+        """Let each run learn from its next row that agrees with it. Return that row, or -1."""
         log, found = self.log, np.full(self.runs, -1)
+        window = self.window
         chances = torch.ones(self.runs, 1, dtype=torch.float64, device=log.device)
         while (looking := (found < 0) & (self.places < len(self.even))).any():
-            ahead = self.places + self.runs * np.arange(self.window)[:, None]
+            ahead = self.places + self.runs * np.arange(window)[:, None]
             rows = self.even[np.minimum(ahead, len(self.even) - 1)]
             arms, propensities = self._choose(rows, number)
             same = (arms == log.arm[rows]) & (ahead < len(self.even)) & looking
             hits, first = np.flatnonzero(same.any(0)), same.argmax(0)
             found[hits] = rows[first[hits], hits]
-            self.places += np.where(found < 0, self.window, first + 1) * looking * self.runs
+            self.places += np.where(found < 0, window, first + 1) * looking * self.runs
             if propensities is not None:
                 chances[hits] = propensities[first[hits], hits]
+            window = min(2 * window, self.widest)  # The log may lack what a run wants.
         if (going := found >= 0).any():
             step = torch.tensor(number, device=log.device)
             arm, reward = log.column(log.arm, found), log.column(log.reward, found)
@@ -105,7 +117,7 @@ class _Learners:
             propensity = chances if self.policy.needs_propensities else None
             seen, random = log.observation(found, step), self.updates(step)
             self.policy.update(Feedback(seen, arm, reward, random, propensity, weight))
-        return found[going]
+        return found
 
     def rows_used(self) -> int:
         """Return how far into the log the runs have come, on average."""
@@ -115,8 +127,8 @@ class _Learners:
     @torch.no_grad()
     def _choose(self, rows: np.ndarray, number: int) -> tuple[np.ndarray, Tensor | None]:
         """Choose in all `rows` at once. Until a row is kept, the learner stays as it is."""
-        counters = self.log.steps(slice(self.offered, self.offered + self.window))
-        self.offered += self.window
+        counters = self.log.steps(slice(self.offered, self.offered + len(rows)))
+        self.offered += len(rows)
         choice = self.policy(self.log.observation(rows, torch.full_like(counters, number)))
         if self.policy.needs_propensities:
             arm, propensity = choice.sample_with_propensity(self.choices(counters))
@@ -130,20 +142,34 @@ def _runs(decisions: int, steps: int) -> int:
 
 
 def _summary(
-    log: Log, rewards: np.ndarray, counts: np.ndarray, rows: int, runs: int, missing: float
+    log: Log,
+    rewards: np.ndarray,
+    counts: np.ndarray,
+    rows: int,
+    runs: int,
+    missing: float,
+    errors: np.ndarray | None = None,
 ) -> Replay:
-    """`counts` holds how many of the `rewards` were earned up to each step."""
+    """`counts` holds how many of the `rewards` were earned up to each step.
+
+    `errors` holds the standard error of their mean, by the spread between the runs.
+    """
     if not len(rewards):
         return Replay(None, 0, rows, runs, missing, {})
     extremes = np.array(log.bounds or (log.reward.min(), log.reward.max()))
 
-    def mean(count: int) -> Mean:
+    def mean(count: int, step: int) -> Mean:
         found = Sample(np.ones(count), rewards[:count], log.bounds).snips()
         assert found is not None
-        ends = (1 - missing) * np.array(found.interval) + missing * extremes if missing else ()
-        return Mean(found.value, found.interval.including(found.value, *map(float, ends)))
+        value, interval = found
+        if errors is not None:
+            half = quantile(runs, None) * float(errors[step - 1])
+            interval = interval.including(value - half, value + half).within(log.bounds)
+        ends = (1 - missing) * np.array(interval) + missing * extremes if missing else ()
+        return Mean(value, interval.including(value, *map(float, ends)))
 
     steps = np.linspace(1, len(counts), min(len(counts), CURVE_POINTS)).round().astype(np.int64)
-    points = np.array([(each.value, *each.interval) for each in map(mean, counts[steps - 1])])
+    means = map(mean, counts[steps - 1], steps)
+    points = np.array([(each.value, *each.interval) for each in means])
     curve = dict(zip(("step", "mean_reward", "low", "high"), (steps, *points.T), strict=True))
-    return Replay(mean(len(rewards)), len(rewards), rows, runs, missing, curve)
+    return Replay(mean(len(rewards), len(counts)), len(rewards), rows, runs, missing, curve)

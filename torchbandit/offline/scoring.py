@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from torchbandit import models
@@ -11,16 +10,15 @@ from torchbandit.core.errors import InputError
 from torchbandit.core.model import Model
 from torchbandit.core.policy import Policy
 from torchbandit.offline.candidates import Frozen, learns
-from torchbandit.offline.cells import counted
 from torchbandit.offline.comparison import Entrant, standings
 from torchbandit.offline.estimators import WITH_MODEL, Estimate, Mean, Sample
 from torchbandit.offline.evaluation import Evaluation
-from torchbandit.offline.findings import LOGGED, TARGET, Score
+from torchbandit.offline.findings import LOGGED, TARGET, Score, Support
 from torchbandit.offline.log import Log
-from torchbandit.offline.overlap import Overlap
 from torchbandit.offline.predictions import Predictions
-from torchbandit.offline.replay import Replay, replay_fixed, replay_learner
+from torchbandit.offline.replay import replay_fixed, replay_learner
 from torchbandit.offline.sampling import weighed, weighed_by_target
+from torchbandit.report.cells import counted
 
 
 class Options(NamedTuple):
@@ -63,6 +61,7 @@ class Scorer:
         counts = (counted(size, noun) for size, noun in sizes if size)
         return Evaluation(
             ", ".join([Path(log.name).name, *counts]),
+            log.labels,
             float(log.reward.mean()),
             scores,
             standings(self.entrants, log.bounds) if self.entrants else [],
@@ -76,7 +75,7 @@ class Scorer:
             self.log.fresh(module)
         except InputError as error:
             advice = {
-                "known bounds": " On a log, state them: bounds=[LOW,HIGH].",
+                "bound": " On a log, state the rewards' bounds: bounds=[LOW,HIGH].",
                 "needs a context": " On a log, name its columns: columns.context=[A,B].",
             }
             hint = "".join(text for sign, text in advice.items() if sign in str(error))
@@ -85,27 +84,29 @@ class Scorer:
     def _score(self, label: str, policy: Policy | None) -> Score:
         log, options, learner = self.log, self.options, label in self.learners
         torch.manual_seed(options.seed)
-        start = self.cut * learner
-        sample = self._sample(policy, start, learner)
-        replay = None
-        if "replay" in options.estimators and policy is not None and learner:
+        start, replays = self.cut * learner, "replay" in options.estimators
+        replay, estimates = None, {}
+        if replays and policy is not None and learner:
             replay = replay_learner(policy, log, options.steps, options.seed)
-        elif "replay" in options.estimators:
+        # Replay alone needs no training, which for some policies takes a step for each row.
+        sample = (
+            None
+            if replay and len(options.estimators) == 1
+            else self._sample(policy, start, learner)
+        )
+        if replays and sample and not learner:
             replay = replay_fixed(sample, log, options.steps, options.seed)
-        estimates = {}
         for name in options.estimators:
-            if (mean := self._mean(name, sample, replay)) is not None:
-                rows = replay.kept if replay and name == "replay" else sample.overlap.effective_rows
-                estimates[name] = Estimate(label, name, mean.value, *mean.interval, float(rows))
+            if name == "replay" and replay and (mean := replay.mean):
+                estimates[name] = Estimate(label, name, mean.value, *mean.interval, replay.kept)
+            elif name != "replay" and sample and (mean := self._mean(name, sample)):
+                rows = sample.overlap.effective_rows
+                estimates[name] = Estimate(label, name, mean.value, *mean.interval, rows)
+        if sample is None:
+            return Score(estimates, range(len(log)), learner, replay, None)
         if self.model is not None:
             self.entrants.append(Entrant.of(label, sample.last(len(log) - self.cut)))
-        unusual = sample.reward != np.quantile(sample.reward, 0.5, method="lower")
-        informative = sample.weight[unusual & (sample.weight > 0)]
-        worth = Overlap.of(informative).effective_rows if len(informative) else 0.0
-        rows_scored = range(start, len(log))
-        return Score(
-            estimates, rows_scored, learner, sample.overlap, len(informative), worth, replay
-        )
+        return Score(estimates, range(start, len(log)), learner, replay, Support.of(sample))
 
     def _sample(self, policy: Policy | None, start: int, learner: bool) -> Sample:
         log, seed, target = self.log, self.options.seed, self.log.target
@@ -116,9 +117,7 @@ class Scorer:
             return weighed(log, target.__getitem__, 0, self.predictions)
         return weighed_by_target(log, target, self.model, seed)
 
-    def _mean(self, name: str, sample: Sample, replay: Replay | None) -> Mean | None:
-        if name == "replay":
-            return None if replay is None else replay.mean
+    def _mean(self, name: str, sample: Sample) -> Mean | None:
         if name == "switch_dr":
             return sample.switch_dr(self.options.switch)
         return getattr(sample, name)()

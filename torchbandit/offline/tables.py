@@ -4,10 +4,10 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from torchbandit.offline.cells import counted, rounded
 from torchbandit.offline.findings import LOGGED, Findings
 from torchbandit.offline.intervals import Interval
 from torchbandit.offline.notes import caveats
+from torchbandit.report.cells import counted, rounded
 from torchbandit.report.table import MAX_TEXT_ROWS, Table
 
 WIDTH = 100
@@ -36,12 +36,13 @@ def _estimates(findings: Findings) -> Table:
 
 
 def _on_rows(findings: Findings) -> Iterator[str]:
-    """Say which rows served for what."""
+    """Name the arms, so that a stray one is noticed, and say which rows served for what."""
+    yield f"Arms: {_listed([repr(arm)[:40] for arm in findings.arms])}."
     learners = [label for label, score in findings.scores.items() if score.learns]
     fixed = [label for label in findings.scores if label not in learners]
     if fixed:
         yield f"Scored on all rows: {_listed(fixed)}."
-    if learners:
+    if any(findings.scores[label].support for label in learners):
         trained, scored = counted(findings.shared.start, "row"), len(findings.shared)
         yield (
             f"Trained on the first {trained}, frozen, and scored on the last {scored:,}: "

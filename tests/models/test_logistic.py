@@ -8,7 +8,7 @@ import torch
 from scipy.special import expit
 
 import torchbandit as tb
-from tests.core.by_hand import assert_close, assert_normal, draws, ready
+from tests.core.by_hand import assert_close, assert_normal, draws, ready, snapshot
 from tests.models.regressions import rows, seen, taught
 from torchbandit.models import Logistic
 
@@ -76,6 +76,19 @@ def test_a_reward_of_great_weight_counts_as_that_many():
     """One failure of weight 50 must not throw the estimate far past what 50 failures give."""
     heavy = taught(Logistic(0.1), rows([0, 0], [1, 0], weights=[5, 50]), 1, rewards="binary")
     assert 0.03 < heavy.mean(seen()).item() < 0.25
+
+
+@pytest.mark.parametrize("kind", ["per_arm", "shared", "both"])
+@pytest.mark.parametrize(("ridge", "scale"), [(None, 1), (0.1, 3), (1, 1e6)])
+def test_many_rows_are_learned_as_they_are_in_turn(kind, ridge, scale):
+    rng, (x, rewards) = np.random.default_rng(1), clicks(150, [1, -2])
+    arms, z, weights = rng.integers(3, size=150), rng.normal(size=(150, 3, 2)), np.arange(150) % 4
+    feedback = rows(arms, rewards, x * scale, z, weights)
+    found = [
+        taught(Logistic(ridge, weights=kind), feedback, at_once=at_once, rewards="binary")
+        for at_once in (False, True)
+    ]
+    torch.testing.assert_close(*map(snapshot, found), rtol=1e-6, atol=1e-8)
 
 
 def test_unbounded_rewards_are_refused():

@@ -13,7 +13,7 @@ recording = ContextVar("recording", default=False)
 
 def readable(values: Tensor) -> bool:
     """Say whether Python may look at `values`. What it sees must not change a result."""
-    return values.device.type == "cpu" and not recording.get()
+    return values.is_cpu and not recording.get()
 
 
 def where_needed(condition: Tensor, compute: Callable[[], Tensor], otherwise: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from torchbandit.core.arms import take_part
 from torchbandit.core.declarations import Axis, state
 from torchbandit.core.errors import InputError
 from torchbandit.core.problem import Problem
@@ -66,9 +65,23 @@ class Hybrid(Stateful):
         own, variance = self._own_moments(x, z, arm)
         if self.shared is None:
             return own.squeeze(-1), variance
-        z = z if arm is None else take_part(z, arm).unsqueeze(1)
+        z = z if arm is None else _pulled(z, arm)
         shared, more = self.shared.posterior(self._rest(z, own))
         return own[..., -1] + shared.squeeze(-1), variance + more
+
+    def joint(self, arm: Tensor, x: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the predictions for pulls, `(runs, decisions, 1)`, and their covariance."""
+        own = covariance = z.new_zeros(1)
+        if self.own is not None:
+            product = _pulled(self.own.product(x), arm).squeeze(-2).transpose(0, 1)
+            spread, own = product.tensor_split([self.own.size], -1)
+            pulled = arm.transpose(0, 1)
+            covariance = spread @ spread.mT * (pulled == pulled.mT)
+        if self.shared is None:
+            return own, covariance
+        product = self._rest(_pulled(z, arm).squeeze(-2).transpose(0, 1), own) @ self.shared.table
+        spread, shared = product.tensor_split([self.shared.size], -1)
+        return own[..., -1:] + shared, covariance + spread @ spread.mT
 
     def deviation(self, x: Tensor, z: Tensor, random: Random) -> Tensor:
         """Return how far a draw of β, and of each θ_a, moves the predictions, for a noise of 1."""
@@ -85,8 +98,7 @@ class Hybrid(Stateful):
         own, shared, single = self.own, self.shared, arm.ndim == 2
         rows, root = target.unsqueeze(-1), weight.sqrt().unsqueeze(-1)
         if shared is not None:
-            index = arm.unsqueeze(-1).expand(*arm.shape, shared.size)
-            rows = torch.cat([z.gather(-2, index), rows], -1)
+            rows = torch.cat([_pulled(z, arm), rows], -1)
         rows = rows * root
         if own is not None:
             rows = (own.add if single else own.add_many)(arm, x * root, rows)
@@ -126,3 +138,8 @@ class Hybrid(Stateful):
         if self.shared is not None:
             rows = self.shared.add(rows.flatten(1, -2)).unsqueeze(1)
         self.loss.add_((rows * rows).sum((2, 3)))
+
+
+def _pulled(values: Tensor, arm: Tensor) -> Tensor:
+    """Keep the row of each `arm`: `(..., runs, arms, size)` to `(..., runs, 1, size)`."""
+    return values.gather(-2, arm.unsqueeze(-1).expand(*arm.shape, values.shape[-1]))

@@ -1,22 +1,20 @@
 """The log-odds of a reward as a linear function of features."""
 
-import math
-from functools import partial
-
 import torch
 from torch import Tensor
 
 from torchbandit.core.declarations import PerRun
-from torchbandit.core.host import where_needed
+from torchbandit.core.host import readable
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
+from torchbandit.models.linear.filtering import damping_of, row, rows_in_turn
 from torchbandit.models.linear.regression import Prior, Regression, Weights, rounded
 
-# Beyond these log-odds p (1 - p) would round to 0.
-LARGEST_LOG_ODDS = 30.0
-# A weight of up to 2^8 then at most doubles from one stage to the next.
-STAGES = 8
+# Up to so many runs learn from so many decisions at once. More runs fill the operations anyway.
+FEW_RUNS, PIECE = 4, 128
+# Subtracting from a larger variance would lose the digits of what is left.
+LARGEST_VARIANCE = 1e4
 
 
 class Logistic(Regression):
@@ -65,7 +63,7 @@ class Logistic(Regression):
 
     def mean_and_width(self, observation: Observation) -> tuple[Tensor, Tensor]:
         score, variance = self._fit.moments(*self._design(observation))
-        chance = rounded(torch.sigmoid(score * _damping(variance)))
+        chance = rounded(torch.sigmoid(score * damping_of(variance)))
         bound, _ = self._bound(observation, variance)
         above = (rounded(torch.sigmoid(score + bound)) - chance).clamp(min=0)
         return self.problem.unscaled(chance), above * self.problem.span
@@ -76,40 +74,38 @@ class Logistic(Regression):
 
     def update(self, feedback: Feedback) -> None:
         self.problem.check_rewards(feedback)
-        counts = (feedback.weight > 0).to(feedback.arm.device).expand_as(feedback.arm)
-        x, z = self._design(feedback.observation, counts)
+        weight = feedback.weight.to(feedback.reward).expand_as(feedback.arm)
+        x, z = self._design(feedback.observation, weight > 0)
+        self._learn(feedback.arm, x, z, self.problem.scaled(feedback.reward), weight)
+
+    def update_many(self, feedback: Feedback) -> None:
+        self.problem.check_rewards(feedback)
+        if not len(weights := feedback.weights()):
+            return
+        x, z = self._design(feedback.observation, weights > 0)
+        # That of an absent term is ignored, but it is split like the rest.
+        x, z = x if self._own else weights, z if self._shared else weights
+        columns = feedback.arm, x, z, self.problem.scaled(feedback.reward), weights
+        for piece in zip(*(column.split(PIECE) for column in columns), strict=True):
+            if not self._learn_together(*piece):
+                for decision in zip(*piece, strict=True):
+                    self._learn(*decision)
+
+    def _learn(self, arm: Tensor, x: Tensor, z: Tensor, success: Tensor, weight: Tensor) -> None:
         if self.discount is not None:
-            self._fit.fade(self.discount.where(counts, 1))
-        score, variance = self._fit.moments(x, z, feedback.arm)
-        success, weight = self.problem.scaled(feedback.reward), feedback.weight
-        in_stages = partial(_row_in_stages, score, variance, success, weight)
-        row = where_needed(counts & (weight > 1), in_stages, _row(score, variance, success, weight))
-        self._fit.add(feedback.arm, x, z, *row.split_with_sizes([1, 1], -1))
+            self._fit.fade(self.discount.where(weight > 0, 1))
+        found = row(*self._fit.moments(x, z, arm), success, weight)
+        self._fit.add(arm, x, z, found[..., :1], found[..., 1:])
 
-
-def _row(score: Tensor, variance: Tensor, success: Tensor, weight: Tensor) -> Tensor:
-    """Return the target and the weight of the row that takes the filter's step, `(runs, 2)`."""
-    damping = _damping(variance)
-    chance = torch.sigmoid((score * damping).clamp(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS))
-    slope = damping * chance * (1 - chance)
-    curvature = damping * slope
-    target = torch.addcdiv(score, success - chance, slope)
-    return torch.cat([target, weight * curvature / (1 - variance * curvature)], -1)
-
-
-def _row_in_stages(score: Tensor, variance: Tensor, success: Tensor, weight: Tensor) -> Tensor:
-    """Do as `_row` in steps of growing weight. One step of a weight above 1 could overshoot."""
-    growth, taken = (weight.clamp(min=1).log() / STAGES).exp(), torch.ones_like(score)
-    part, total, precision = taken, torch.zeros_like(score), torch.zeros_like(score)
-    for _ in range(STAGES + 1):
-        target, added = _row(score, variance, success, part).split_with_sizes([1, 1], -1)
-        total, precision = total + added * target, precision + added
-        variance = variance / (1 + variance * added)
-        score = score + variance * added * (target - score)
-        part, taken = taken * (growth - 1), taken * growth
-    return torch.cat([total / precision, precision], -1)
-
-
-def _damping(variance: Tensor) -> Tensor:
-    """Return κ: the mean of sigmoid(score) is close to sigmoid(κ m)."""
-    return (variance * (math.pi / 8) + 1).rsqrt()
+    def _learn_together(
+        self, arm: Tensor, x: Tensor, z: Tensor, successes: Tensor, weights: Tensor
+    ) -> bool:
+        """Do as `_learn` does in turn, if that is quicker and as accurate; and say whether."""
+        if self.discount is not None or self.problem.runs > FEW_RUNS or not readable(arm):
+            return False
+        scores, covariance = self._fit.joint(arm, x, z)
+        if not covariance.max() < LARGEST_VARIANCE:
+            return False
+        found = rows_in_turn(scores, covariance, successes.transpose(0, 1), weights.transpose(0, 1))
+        self._fit.add(arm, x, z, *found.transpose(0, 1).split(1, -1))
+        return True

@@ -45,8 +45,12 @@ class ArmRidge(Stateful):
     def posterior(self, x: Tensor, arm: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the predictions and xᵀA⁻¹x; or for one decision, only those of its `arm`."""
         if arm is None:
-            return _moments(_for_each_arm(x, self.table), self.size)
+            return _moments(self.product(x), self.size)
         return _moments(torch.bmm(x, take_part(self.table, arm, ARMS)), self.size)
+
+    def product(self, x: Tensor) -> Tensor:
+        """Return x times each arm's table, `(..., runs, arms, size + targets)`."""
+        return _for_each_arm(x, self.table)
 
     def add(self, arm: Tensor, x: Tensor, y: Tensor) -> Tensor:
         """Give each run's `arm` the row x with the targets y, `(runs, 1, targets)`."""

@@ -89,6 +89,7 @@ def linear_rewards():
 def linear_regret():
     """Regret on two data sets of the UCI repository, if they are in ../shared/data."""
     if not DATA.is_dir():
+        yield {"data": f"skipped: there is no {DATA}"}
         return
     shuttle = tb.envs.Dataset(DATA / "statlog_shuttle.csv.gz", "label", "unit_norm")
     yield _row("Shuttle", shuttle, 10_000, "regret", ".0f", runs=20)

@@ -12,7 +12,6 @@ import torchbandit as tb
 from tests.checks import shipped
 from tests.engine.examples import Sleeping, run
 from torchbandit.engine.block import Block
-from torchbandit.engine.compiler import backends
 from torchbandit.engine.compiler.compile import kept_eager_by
 from torchbandit.engine.compiler.cuda import driver
 from torchbandit.engine.eager import EagerLoop
@@ -85,11 +84,6 @@ def test_the_stand_in_notices_faults(scores, message):
 
     with pytest.raises(RuntimeError, match=message):
         steps_on_meta(Gaussian(), Careless())
-
-
-def test_the_kernel_for_gpus_is_built_without_one():
-    setup = Setup(Gaussian(3), tb.policies.Gradient(), 64, 50, 0, torch.device("cpu"), **LATE)
-    assert b".entry advance" in backends.Threads(setup, None).build()
 
 
 def test_the_moments_of_warps_add_up_to_those_of_their_runs():

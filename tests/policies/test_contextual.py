@@ -114,13 +114,20 @@ def test_an_arm_that_is_busy_in_one_context_is_still_explored_in_another(policy)
         (lin_ts(Linear(discount=0.99)), tb.envs.Linear(3, 2, 2, noise=0.3)),
         (lin_ucb(model=Linear(ridge=2)), tb.envs.Linear(3, 0, 2, noise=0.3)),
         (EpsilonGreedy(model=Logistic(discount=0.99)), tb.envs.Logistic(3, 2, 2)),
-        (Softmax(model=Linear()), tb.envs.Linear(3, 2, noise=0.3)),
         (SquareCB(model=Tabular()), tb.envs.Gaussian(3)),
     ],
-    ids=["hybrid", "shared", "hybrid logistic", "softmax", "tabular square_cb"],
+    ids=["hybrid", "shared", "hybrid logistic", "tabular square_cb"],
 )
 def test_other_pairs_of_policy_and_model_pass_the_checks(policy, env):
     assert tb.check_policy(policy, env, compile=False, steps=100).skipped == ["compiled"]
+
+
+@pytest.mark.parametrize("policy", [EpsilonGreedy, Softmax])
+@pytest.mark.parametrize("model", [Linear, Logistic])
+def test_simple_policies_use_the_context_through_their_model(policy, model):
+    env = Segments([[0], [1]], [[0, 1], [1, 0]])
+    result = tb.simulate(env, policy(model=model()), 20, 100, compile=False)
+    assert result.optimal_rate[-20:].mean() > 0.8
 
 
 def square_cb(paid, **problem):

@@ -19,7 +19,7 @@ from torchbandit.models.linear.units import Units
 Weights = Literal["auto", "per_arm", "shared", "both"]
 
 # Without a ridge, exploration along the features sets in over so many steps for each weight.
-BOUND_ONSET, DRAW_ONSET = 16, 300
+BOUND_ONSET, DRAW_ONSET = 16.0, 300.0
 # The shares of v, at first, and of 1 / N in the variance of a draw.
 FIRST_SHARE, LEVEL_SHARE = 0.07, 0.7
 
@@ -92,7 +92,7 @@ class Regression(Model):
         if self.ridge is not None:
             return variance.sqrt(), 1.0
         steps, level = self.elapsed(observation), variance if self._shared else self._level()
-        growth = (steps / (BOUND_ONSET * self._weight_count()) + 1.25).log() * 3
+        growth = (steps / (BOUND_ONSET * self._weight_count()) + 1.25).log() * 3.0
         return ((variance * growth).maximum(level * steps.log()) * 0.5).sqrt(), growth
 
     def _draw(self, observation: Observation, random: Random) -> tuple[Tensor, Tensor, Tensor]:

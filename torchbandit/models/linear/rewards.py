@@ -64,10 +64,10 @@ class Rewards(Stateful):
         """
         reach = self.reach
         if variance is None:
-            own = torch.addcmul(loss, reach, reach * caution) / (count + 1)
+            own = torch.addcmul(loss, reach, reach * caution) / (count + 1.0)
             loss, count = loss.sum(-1, keepdim=True), count.sum(-1, keepdim=True)
         else:
             own = reach * reach * SHARED_REACH * variance / (variance + 1)
-        square = own.maximum(loss / (count + 1))
+        square = own.maximum(loss / (count + 1.0))
         # Until rewards differ all means are equal, and any σ above 0 gives the same choices.
-        return square.sqrt().where(square > 0, 1)
+        return square.sqrt().where(square > 0.0, 1.0)

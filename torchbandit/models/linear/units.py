@@ -8,7 +8,7 @@ from torchbandit.core.host import readable
 from torchbandit.core.stateful import Stateful
 
 # A column's unit is settled once it has differed from its origin so many times.
-SIGHTINGS = 16
+SIGHTINGS = 16.0
 # Keeps 1 / unit finite.
 SMALLEST_UNIT = 1e-150
 

@@ -5,7 +5,15 @@ import re
 import pytest
 
 import torchbandit as tb
-from tests.checks.shipped import CONTEXTUAL, EAGER_PAIRS, ENVS, EVERY_POLICY, POLICIES, SEARCHES
+from tests.checks.shipped import (
+    CONTEXTUAL,
+    EAGER_PAIRS,
+    ENVS,
+    EVERY_POLICY,
+    NEED_CONTEXT,
+    POLICIES,
+    SEARCHES,
+)
 from tests.engine.test_devices import LATE, steps_on_meta
 from torchbandit.checks.easy import Easy
 
@@ -13,6 +21,10 @@ from torchbandit.checks.easy import Easy
 STEPS = 250
 MODELS = "torchbandit.models"
 LONG_STEPS = SEARCHES | {"bayes_ucb", "glr_kl_ucb", "ids", "imed", "kl_ucb_plus", "restarts"}
+SMALL = {name: {"model": {"hidden": 8}} for name in NEED_CONTEXT} | {
+    "ensemble": {"model": {"hidden": 8, "members": 2}},
+    "policy_gradient": {"hidden": 8},
+}
 WITH_ARM_FEATURES = {"lin_ts", "logistic_ucb", "neural_ucb"}
 
 
@@ -39,7 +51,9 @@ def test_policy(name):
 def test_contextual_policy(name):
     arm_features = 2 * (name in WITH_ARM_FEATURES)
     env = Easy(tb.Problem(1, 4, features=3, rewards="binary", arm_features=arm_features))
-    report = tb.check_policy(EVERY_POLICY[name](), env, compile=False, steps=100)
+    report = tb.check_policy(
+        EVERY_POLICY[name](**SMALL.get(name, {})), env, compile=False, steps=100
+    )
     assert report.skipped == ["compiled"]
     assert report["learning"].finding.count("It follows the") == 1 + bool(arm_features)
 

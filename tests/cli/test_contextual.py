@@ -71,7 +71,7 @@ def test_other_data_or_another_network_is_not_resumed(job, file, old, new, write
 def test_a_file_is_read_once(monkeypatch, write):
     write("rows.csv", ROWS)
     reads, read = [], data.read
-    monkeypatch.setattr(data, "read", lambda path: reads.append(path) or read(path))
+    monkeypatch.setattr(data, "read", lambda path, *_: reads.append(path) or read(path))
     assert main(small("-m env=table env.path=rows.csv policy=ucb,moss steps=9")) == 0
     assert reads == ["rows.csv"]
 

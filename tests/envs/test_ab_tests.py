@@ -166,13 +166,19 @@ def test_what_needs_one_kind_of_test_says_how_to_get_it(written):
     [
         "Spring tests\n\n" + CLEAN.replace(",", ";").replace("\n=y", "\n\n=y", 1),
         CLEAN.replace("test,arm,impressions,clicks", "Experiment, Variant ,VISITORS,Conversions"),
-        CLEAN + "x,Total,80,20\n",
         CLEAN + "x,d,0,0\n",
         "\n".join(CLEAN.splitlines()[:1] + CLEAN.splitlines()[:0:-1]),
     ],
 )
 def test_a_table_as_users_save_it_gives_the_same_tests(text, written):
     assert written(text).settings() == written().settings()
+
+
+def test_grouped_digits_and_padded_ids_can_be_given(written):
+    text = 'test,arm,impressions,clicks\n07,a,"1,200",9\n07,b,800,9\n08,a,9,1\n08,b,9,2\n'
+    with pytest.raises(tb.InputError, match="set decimal"):
+        written(text)
+    assert written(text, decimal="point", only="07").natural_steps(1) == 2000
 
 
 def test_rows_are_one_test_only_if_nothing_says_otherwise(written):
@@ -190,6 +196,7 @@ def test_rows_are_one_test_only_if_nothing_says_otherwise(written):
         ("30,3", "30,0.1", {}, 'column "clicks" must be a count'),
         ("30,3", "-30,3", {}, 'column "impressions" must be a count'),
         ("30,3", "30,", {}, '3, column "clicks"'),
+        ("=y,a", "x,Total,80,20\n=y,a", {}, "5 is a row of totals"),
         ("x,b", "x,a", {}, "repeats the arm 'a'"),
         ("clicks", "sales", {}, r'no column "clicks" \(env.clicks\)'),
         ("", "", {"clicks": "impressions"}, "both impressions and clicks"),

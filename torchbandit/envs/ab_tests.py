@@ -40,6 +40,7 @@ class Table(Environment):
             Without a column for the test, or with test="none", all rows are one test.
         only: The name of the one test to play. The others still tell how much arms differ.
         shrink: False takes the observed rates as true, which flatters every bandit.
+        decimal: The decimal mark, "point" or "comma", for a file that does not show it.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class Table(Environment):
         clicks: str | None = None,
         only: str | int | None = None,
         shrink: bool = True,
+        decimal: str | None = None,
     ) -> None:
         if path is None:
             raise InputError(
@@ -58,7 +60,7 @@ class Table(Environment):
             )
         shrink = bool(one_of("shrink", shrink, (False, True)))
         columns = {"test": test, "arm": arm, "impressions": impressions, "clicks": clicks}
-        tests = _Tests(read_counts(path, columns), only, shrink)
+        tests = _Tests(read_counts(path, columns, decimal), only, shrink)
         super().__init__(int(tests.arms.max()), "binary")
         self._tests, self.shrink, self.only = tests, shrink, None if only is None else str(only)
         self._padded = bool(tests.arms.min() < self.arms)
@@ -152,8 +154,8 @@ class _Tests:
         self.counts, self.pooled = counts, pooled_rates(counts)
         if only is None:
             self.order = mix(torch.arange(1, len(counts.names) + 1)).argsort().numpy()
-        elif str(only) in counts.names:
-            self.order = np.array([counts.names.index(str(only))])
+        elif found := [name for name in _spellings(str(only)) if name in counts.names]:
+            self.order = np.array([counts.names.index(found[0])])
         else:
             raise InputError(
                 f"only must name a test with two arms or more, such as {counts.names[0]}, "
@@ -172,6 +174,11 @@ class _Tests:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
+
+
+def _spellings(name: str) -> list[str]:
+    """A column of ids such as 007 is read as numbers."""
+    return [name.strip(), name.strip().lstrip("0") or "0"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchbandit import data
 from torchbandit.core.errors import InputError
+from torchbandit.data.table import TOTALS
 
 # The names under which each column is looked for. The first wins over the others.
 COLUMNS = {
@@ -17,8 +18,6 @@ COLUMNS = {
     "impressions": ("impressions", "visitors", "views", "trials"),
     "clicks": ("clicks", "conversions", "successes"),
 }
-# What spreadsheets call the row that sums up the others.
-TOTALS = ("total", "totals", "grand total", "sum", "all", "overall")
 MAX_COUNT = 10**10
 MAX_TEST_ARMS = 10_000
 
@@ -54,9 +53,9 @@ class Counts:
         return np.add.reduceat(values, self.first)
 
 
-def read_counts(source: Any, given: Mapping[str, str | None]) -> Counts:
+def read_counts(source: Any, given: Mapping[str, str | None], decimal: str | None) -> Counts:
     """Return the tests in a table. `given` has the user's name, or None, for each of `COLUMNS`."""
-    table = data.read(source)
+    table = data.read(source, decimal)
     columns = {role: _column(table, role, given[role]) for role in COLUMNS}
     named = [name for name in columns.values() if name is not None]
     if twice := [name for name in named if named.count(name) > 1]:
@@ -86,9 +85,10 @@ def read_counts(source: Any, given: Mapping[str, str | None]) -> Counts:
     totals = np.array([str(name).casefold().strip(" :") in TOTALS for name in arm_names])[arm]
     for values in (impressions, clicks):
         totals &= 2 * values == np.bincount(test, values)[test]
-    totals &= np.bincount(test)[test] > 2
+    for row in np.flatnonzero(totals & (np.bincount(test)[test] > 2))[:1]:
+        raise InputError(f"{table.place(int(row))} is a row of totals for its test. Remove it.")
 
-    order = order[((impressions > 0) & ~totals)[order]]
+    order = order[impressions[order] > 0]
     arms = np.bincount(test[order], minlength=len(names))
     if not (kept := arms > 1).any():
         raise InputError(f"{table.name} has no test in which two arms or more have impressions.")

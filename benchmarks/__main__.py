@@ -7,12 +7,15 @@ import tempfile
 
 import torch
 
-from benchmarks import commands, gpu, live, peers, pulls, scaling
+from benchmarks import commands, gpu, live, offline, peers, pulls, scaling
 
 PARTS = {
     "policies": pulls.policies,
     "peers": peers.peers,
     "live": live.live,
+    "coverage": offline.coverage,
+    "logs": offline.speed,
+    "log-memory": offline.memory,
     "windows": scaling.windows,
     "shapes": pulls.shapes,
     "sweep": scaling.sweep,

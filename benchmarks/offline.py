@@ -25,6 +25,11 @@ KINDS = {
     "Fixed, log-normal rewards": partial(
         logs.fixed, noise=lambda rng, rows: rng.lognormal(-0.5, 1, rows)
     ),
+    "Fixed, log-normal rewards in 2% of 2000 rows": partial(
+        logs.fixed,
+        rows=2000,
+        noise=lambda rng, rows: rng.lognormal(-0.5, 1, rows) * (rng.random(rows) < 0.02) * 50,
+    ),
     "Fixed, 0.5% clicks": partial(logs.fixed, means=RARE),
     "Fixed, 0.5% clicks, 10,000 rows": partial(logs.fixed, rows=10_000, means=RARE),
     "Thompson agent": logs.agent,

@@ -218,7 +218,7 @@ def _refuse(
     table: Table, column: str | None, values: np.ndarray, wrong: np.ndarray, rule: str
 ) -> None:
     if wrong.any():
-        rows = wrong.reshape(len(wrong), -1).any(1)
+        rows = np.asarray(wrong.reshape(len(wrong), -1).any(1))
         others = int(rows.sum()) - 1
         raise InputError(
             f"{table.place(int(rows.argmax()), column)}: {rule}, not {values[wrong][0]:.15g}."

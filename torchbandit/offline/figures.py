@@ -22,6 +22,7 @@ MAX_BARS, MAX_CURVES = 36, 14
 BAR_HEIGHT, MARGINS, LEGEND_WIDTH = 0.2, 1.2, 1.8
 # An interval that is this many times as wide as the median one runs out of the picture.
 OUTLIER = 4
+TICK_STEPS = (1, 2, 5, 10)
 
 
 def kinds(findings: Findings) -> list[str]:
@@ -85,7 +86,7 @@ def _estimates(drawn: Figure, axes: Axes, findings: Findings) -> list[tuple[Any,
         top = rows[-1] + 1.7
     axes.set_yticks(ticks, [each.estimator for each in shown], fontsize=9)
     axes.set(xlim=(left, right), ylim=(max(top, 1.7) - 1, -0.7), xlabel="Mean reward")
-    axes.xaxis.set_major_locator(MaxNLocator(6))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=TICK_STEPS))
     drawn.set_figheight(MARGINS + BAR_HEIGHT * max(top, 4))
     return entries
 
@@ -102,12 +103,12 @@ def _replay(axes: Axes, findings: Findings) -> list[tuple[Any, str]]:
     bottom, top = _limits(later, findings.logged)
     for label in (label for label in curves if label in best):
         step, mean, low, high = curves[label].values()
-        look = looks[label] | ({} if len(step) < 20 else {"marker": None})
+        look = looks[label] | {"marker": looks[label]["marker"] * (len(step) < 20)}
         band = low.clip(bottom), high.clip(max=top)
         axes.fill_between(step, *band, color=look["color"], alpha=0.15, lw=0)
         entries.append((axes.plot(step, mean, **look, lw=1.4, ms=3)[0], label))
     axes.set(ylim=(bottom, top), xlabel="Step", ylabel="Mean reward so far, in replay")
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=TICK_STEPS, integer=True))
     return entries
 
 

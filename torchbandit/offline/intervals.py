@@ -71,7 +71,7 @@ def reach(residuals: np.ndarray, centre: float, bounds: Bounds | None) -> Jumps:
     """Return how far a reward may lie from what is expected of it, which is about `centre`.
 
     Without `bounds` that is Σd³ / Σd² over the `residuals` d on each side: the size of those that
-    the variance comes from.
+    the variance comes from. If these are only k, a larger one may be missing: it grows by 1 / k.
     """
     if bounds is not None:
         return Jumps(max(centre - bounds[0], 0), max(bounds[1] - centre, 0))
@@ -99,4 +99,6 @@ def _typical(sizes: np.ndarray) -> float:
         return 0.0
     largest = sizes.max()
     shares = sizes / largest
-    return float(largest * (np.square(shares) @ shares) / (shares @ shares))
+    squares = np.square(shares)
+    rows = squares.sum() ** 2 / (squares @ squares)
+    return float(largest * (squares @ shares) / squares.sum() * (1 + 1 / rows))

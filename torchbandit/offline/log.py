@@ -18,7 +18,7 @@ Module = TypeVar("Module", bound=Learner)
 Rows = slice | np.ndarray
 
 # The values in a chunk's widest tensor: enough to hide Python's overhead, and still in the cache.
-CHUNK_VALUES = 2**19
+CHUNK_VALUES = 2**20
 PER_ROW = ("arm", "reward", "propensity", "target", *PART_AXES)
 
 

@@ -44,11 +44,12 @@ class Scorer:
         self.learners = {label for label, policy in policies.items() if learns(policy)}
         self.cut = int(options.train * len(log)) if self.learners else 0
         self.model: Model | None = None
+        self.predictions: Predictions | None = None
         if any(name in WITH_MODEL for name in options.estimators):
             default = models.Linear if log.contextual else models.Tabular
             self.model = default() if options.reward_model is None else options.reward_model
             self._check("The reward model", self.model)
-        self.predictions = self.model and Predictions(self.model, log, options.seed, self.cut)
+            self.predictions = Predictions(self.model, log, options.seed, self.cut)
         self.entrants: list[Entrant] = []
 
     def evaluation(self) -> Evaluation:

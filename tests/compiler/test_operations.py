@@ -184,6 +184,7 @@ def test_divisions_that_would_end_the_process():
 @cases(
     add=lambda a, b: torch.add(a, b, alpha=0.1),
     sub=lambda a, b: torch.sub(a, b, alpha=0.1),
+    plain=lambda a, b: torch.add(a, b, alpha=1.0),
     scalar=lambda a, b: torch.ops.aten.add.Scalar(a, 2, 3),
     rsub=lambda a, b: torch.rsub(a, b, alpha=2),
     addcmul=lambda a, b: torch.addcmul(a, a, b, value=0.5),

@@ -37,7 +37,7 @@ class Elementwise:
             return self._map(self.lanes.reinterpret, args[0], meta.dtype)
         if name == "div" and options.get("rounding_mode") == "trunc":
             return self.each("trunc", self.compute(operation, meta, *args))
-        if any(value is not None for value in options.values()):
+        if any(x is not None and (option, x) != ("alpha", 1) for option, x in options.items()):
             raise UnsupportedError(f"{name} with options")
         if not all(isinstance(arg, Value | int | float) for arg in args):
             raise UnsupportedError(name)

@@ -138,7 +138,7 @@ def _identity(size: int, targets: int, problem: Problem) -> Tensor:
 
 def _moments(product: Tensor, size: int) -> tuple[Tensor, Tensor]:
     spread, predictions = product.split_with_sizes([size, product.shape[-1] - size], -1)
-    return predictions, (spread * spread).sum(-1)
+    return predictions, torch.linalg.vector_norm(spread, dim=-1).square()
 
 
 def _for_each_arm(x: Tensor, tables: Tensor) -> Tensor:

@@ -20,10 +20,12 @@ from torchbandit.checks.easy import Easy
 # A quarter of the default, which would take twice as long.
 STEPS = 250
 MODELS = "torchbandit.models"
-LONG_STEPS = SEARCHES | {"bayes_ucb", "glr_kl_ucb", "ids", "imed", "kl_ucb_plus", "restarts"}
+TEN_ARMS = {"epsilon_greedy", "exp3", "gradient", "ucb"}
 SMALL = {name: {"model": {"hidden": 8}} for name in NEED_CONTEXT} | {
     "ensemble": {"model": {"hidden": 8, "members": 2}},
     "policy_gradient": {"hidden": 8},
+    "ids": {"draws": 20},
+    "restarts": {"detector": {"slots": 3}},
 }
 WITH_ARM_FEATURES = {"lin_ts", "logistic_ucb", "neural_ucb"}
 
@@ -39,9 +41,9 @@ def assert_agreement(report):
 @pytest.mark.parametrize("name", [name for name in POLICIES if name not in CONTEXTUAL])
 def test_policy(name):
     skip = ["learning"] * (name == "uniform")
-    options = {"draws": 20} if name == "ids" else {}  # Eager steps take long with more.
+    options = SMALL.get(name, {})
     # The time to compile grows with the arms.
-    env = Easy(tb.Problem(1, 4, rewards="binary")) if name in LONG_STEPS else None
+    env = None if name in TEN_ARMS else Easy(tb.Problem(1, 4, rewards="binary"))
     report = tb.check_policy(POLICIES[name](**options), env, skip=skip, steps=STEPS)
     assert_agreement(report)
     assert report.skipped == skip + ["unavailable arms"] * (name in SEARCHES)

@@ -143,6 +143,31 @@ def test_each_run_is_a_plain_training_loop(factory, rewards, gradients):
         np.testing.assert_allclose(torch.stack([mean, mean + width], -1)[run], expected, atol=2e-4)
 
 
+@every_model
+def test_the_default_network_is_the_module_that_it_stands_for(kind):
+    def same(inputs):
+        return nn.Sequential(nn.Linear(inputs, 5), nn.ReLU(), nn.Linear(5, 5), nn.ReLU())
+
+    *past, last = history(6)
+    models = kind(hidden=5, layers=2), kind(same)
+    found, expected = (trained(started(model), past).mean(last.observation) for model in models)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_training_waits_for_each_runs_own_rewards_and_misses_none():
+    model, counted = started(Neural(hidden=2, train_every=3, batch_size=3)), [[], []]
+    for feedback in history(14):
+        model.update(feedback)
+        for run, own in enumerate(counted):
+            if weight := feedback.weight[run].item():
+                own.append((feedback.arm[run].item(), weight))
+            assert model._networks.weights_step[run] == len(own) // 3
+            # The gradient of an intercept is 1, so its entry of Z adds up the weights.
+            learned = own[: len(own) // 3 * 3]
+            expected = [sum(weight for a, weight in learned if a == arm) for arm in range(ARMS)]
+            assert model.head_squares[run, :, -1].tolist() == expected
+
+
 def test_a_draw_is_normal_with_a_third_of_the_width():
     *past, last = history(8)
     model = trained(started(Neural(hidden=4)), past)

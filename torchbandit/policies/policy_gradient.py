@@ -46,7 +46,7 @@ class PolicyGradient(Policy):
         lr: PerRun = 0.003,
         baseline: Baseline | bool | None = True,
         max_weight: PerRun = 10.0,
-        entropy: PerRun = 0.1,
+        entropy: PerRun = 0.2,
         network: Factory | None = None,
         hidden: int = 100,
         layers: int = 1,

@@ -3,7 +3,7 @@
 import copy
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -35,6 +35,14 @@ class Perceptron:
     def __call__(self, inputs: int) -> nn.Module:
         pairs = pairwise([inputs, *[self.hidden] * self.layers])
         return nn.Sequential(*(part for pair in pairs for part in (nn.Linear(*pair), nn.ReLU())))
+
+    def side_by_side(self, tensors: Sequence[Tensor], rows: Tensor) -> Tensor:
+        """Do what `vmap` does with such modules, in half the time."""
+        columns = rows.mT
+        for weight, bias in zip(tensors[::2], tensors[1::2], strict=True):
+            weight = weight.view(len(rows), self.hidden, -1)
+            columns = torch.baddbmm(bias[..., None], weight, columns).relu_()
+        return columns.mT
 
     def weights(self, inputs: int) -> int:
         """Return how many weights a network for so many `inputs` has."""
@@ -88,6 +96,9 @@ class Body:
 
     def __call__(self, trained: Tensor, frozen: Tensor, inputs: Tensor) -> Tensor:
         """Take `(networks, rows, inputs)` to `(networks, rows, outputs)`."""
+        if isinstance(self.factory, Perceptron):
+            sizes = [shape.numel() for shape in self.trained.values()]
+            return self.factory.side_by_side(trained.split_with_sizes(sizes, 1), inputs)
         return vmap(self._one)(trained, frozen, inputs)
 
     def gradients(self, trained: Tensor, frozen: Tensor, inputs: Tensor, along: Tensor) -> Tensor:

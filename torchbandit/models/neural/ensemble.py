@@ -18,6 +18,7 @@ from torchbandit.models.neural.regression import (
     Loss,
     NetworkRegression,
 )
+from torchbandit.models.neural.replay import Rows
 
 MAX_MEMBERS = 1000
 
@@ -46,14 +47,15 @@ class Ensemble(NetworkRegression):
         weight_decay: PerRun = WEIGHT_DECAY,
         batch_size: int = BATCH_SIZE,
         train_steps: int = 1,
+        train_every: int = 1,
         buffer: int = BUFFER,
         loss: Loss = "auto",
         standardize: bool = True,
         members: int = 5,
-        prior: PerRun = 1.0,
+        prior: PerRun = 0.5,
     ) -> None:
         members = whole_number("members", members, high=MAX_MEMBERS)
-        training = lr, optimizer, weight_decay, batch_size, train_steps, buffer, loss
+        training = lr, optimizer, weight_decay, batch_size, train_steps, train_every, buffer, loss
         super().__init__(network, hidden, layers, *training, standardize, members)
         self.members = members
         self.prior = hyperparameter(prior, low=0, high=1e12)
@@ -87,6 +89,5 @@ class Ensemble(NetworkRegression):
     def _shares(self, feedback: Feedback) -> Tensor:
         return inputs.weights_of(feedback) * -(-feedback.random.uniform(self.members)).log1p()
 
-    def _observe(self, feedback: Feedback, scores: Tensor, embedded: Tensor) -> None:
-        information = self._information(feedback, scores.mean(1, keepdim=True))
-        self.count.scatter_add_(1, feedback.arm, information)
+    def _observe(self, rows: Rows, information: Tensor, embedded: Tensor) -> None:
+        self.count += information.sum(-1)

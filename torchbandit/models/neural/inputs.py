@@ -39,7 +39,8 @@ class Moments(Stateful):
 
     def forward(self, values: Tensor) -> Tensor:
         """Standardise `(runs, rows, columns)`. A constant column gives 0."""
-        return (values - self.mean) / (self.spread + (self.mean.abs() * ROUNDING + TINY))
+        mean = self.mean
+        return (values - mean).div_(self.spread.add(mean.abs(), alpha=ROUNDING).clamp_(min=TINY))
 
     def add(self, row: Tensor, weight: Tensor) -> None:
         """Take in a `(runs, columns)` row, with a `(runs, 1)` weight."""
@@ -61,7 +62,7 @@ def input_size(problem: Problem) -> int:
 
 def prepared(rows: Tensor, moments: Moments | None) -> Tensor:
     """Return `rows` as a network takes them: in float32, and standardised by any `moments`."""
-    return rows.float() if moments is None else moments(rows).float().clamp(-LIMIT, LIMIT)
+    return rows.float() if moments is None else moments(rows).float().clamp_(-LIMIT, LIMIT)
 
 
 def of_arms(observation: Observation, problem: Problem) -> tuple[Tensor, torch.Size]:
@@ -77,6 +78,8 @@ def of_arms(observation: Observation, problem: Problem) -> tuple[Tensor, torch.S
             raise InputError(f"The network needs a {name} of {size} features, and got {found}.")
         if size:
             parts.append(part[..., None, :] if name == "context" else part)
+    if not problem.arm_features and parts[0].shape[:-1] == (problem.runs, 1):
+        return parts[0].double(), torch.Size()
     shape = np.broadcast_shapes((problem.runs, 1), *(part.shape[:-1] for part in parts))
     rows = torch.cat([part.double().expand(*shape, -1) for part in parts], -1)
     return rows.movedim(-3, 0).flatten(1, -2), torch.Size(shape[:-2])

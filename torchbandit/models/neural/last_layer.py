@@ -53,13 +53,14 @@ class NeuralLinear(NetworkRegression):
         weight_decay: PerRun = WEIGHT_DECAY,
         batch_size: int = BATCH_SIZE,
         train_steps: int = 1,
+        train_every: int = 1,
         buffer: int = BUFFER,
         loss: Loss = "auto",
         standardize: bool = True,
         ridge: PerRun | None = None,
         noise: PerRun | None = None,
     ) -> None:
-        training = lr, optimizer, weight_decay, batch_size, train_steps, buffer, loss
+        training = lr, optimizer, weight_decay, batch_size, train_steps, train_every, buffer, loss
         super().__init__(network, hidden, layers, *training, standardize)
         self.head = Head(ridge=ridge, noise=noise)
         vars(self.head)["networks"] = self._networks  # It reads their size, and does not own them.
@@ -120,7 +121,7 @@ class NeuralLinear(NetworkRegression):
     def _seen(self, observation: Observation, rows: Tensor, leading: torch.Size) -> Observation:
         """Return what the regression sees of `rows`: one for each decision, or for each arm."""
         rows = inputs.prepared(rows, self._copied_features)
-        embedded = self._networks.embed(rows, self.copied_weights)[:, 0, :, :-1]
+        embedded = self._networks.embed(rows, self.copied_weights)[:, 0, :-1].mT
         if not self.problem.arm_features:
             return replace(observation, context=inputs.as_scores(embedded, leading))
         per_arm = inputs.as_scores(embedded.unflatten(1, (leading.numel(), -1)), leading)

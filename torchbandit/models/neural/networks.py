@@ -85,11 +85,12 @@ class Networks(Stateful):
         return {name: getattr(self, name).detach().requires_grad_() for name in self._learned}
 
     def embed(self, inputs: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Return φ of `(runs, rows, inputs)`: `(runs, members, rows, size)`."""
+        """Return φ of `(runs, rows, inputs)`: `(runs, members, size, rows)`."""
         weights = self.weights if weights is None else weights
-        each = inputs[:, None].expand(-1, self.members, -1, -1).flatten(0, 1)
+        each = inputs.repeat_interleave(self.members, 0) if self.members > 1 else inputs
         embedded = self.body(weights.flatten(0, 1), self.frozen.flatten(0, 1), each)
-        return pad(embedded, (0, 1), value=1.0).unflatten(0, (-1, self.members))
+        # With a column for each row of inputs, no gradient has to be transposed.
+        return pad(embedded.mT, (0, 0, 0, 1), value=1.0).unflatten(0, (-1, self.members))
 
     def head(self, learned: dict[str, Tensor] | None = None) -> Tensor:
         """Return each arm's h, `(runs, members, arms, size)`."""
@@ -99,8 +100,8 @@ class Networks(Stateful):
     def per_arm(self, embedded: Tensor, vectors: Tensor) -> Tensor:
         """Multiply φ by a vector for each arm, in the shapes of `forward`."""
         if not self.problem.arm_features:
-            return embedded @ vectors.mT
-        return (embedded.unflatten(2, (-1, self.problem.arms)) * vectors[:, :, None]).sum(-1)
+            return (vectors @ embedded).mT
+        return (embedded.mT.unflatten(2, (-1, self.problem.arms)) * vectors[:, :, None]).sum(-1)
 
     def gradients(self, inputs: Tensor, heads: Tensor) -> Tensor:
         """Return the first member's ∇ h·φ(x) for each row's x and h: `(runs, rows, weights)`."""
@@ -118,11 +119,11 @@ class Networks(Stateful):
         # Runs do not interact, so the gradient of the sum holds each run's own gradient.
         found = torch.autograd.grad(loss.sum(), list(learned.values()), materialize_grads=True)
         weights = [getattr(self, name) for name in learned]
-        gradients = [own.sign().mul_(JITTER) for own in weights]
-        for gradient, own, part in zip(gradients, weights, found, strict=True):
-            gradient.add_(part)
+        gradients = [part.contiguous() for part in found]
+        for gradient, own in zip(gradients, weights, strict=True):
+            gradient.add_(own.sign(), alpha=JITTER)
             if decay is not None:
-                gradient.addcmul_(own, decay.float().view(-1, *[1] * (own.ndim - 1)))
+                gradient.addcmul_(own, decay.view(-1, *[1] * (own.ndim - 1)))
         kinds = [*self.optimizer.per_weight, *self.optimizer.per_run]
         states = [{kind: getattr(self, f"{name}_{kind}") for kind in kinds} for name in learned]
         self.optimizer(weights, gradients, states, lr.expand(active.shape), active)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -78,9 +79,8 @@ class Optimizer:
                     name: state[name][runs.start, 0] for name in self.per_run
                 }
         optimizer.step()
-        for counter in counters:
-            for runs in stretches:
-                counter[runs] = counter[runs.start].clone()
+        for counter, runs in product(counters, stretches):
+            counter[runs].fill_(counter[runs.start, 0].clone())
 
     def _first_state(self) -> tuple[dict[str, float], dict[str, float]]:
         weights = torch.zeros(2, 3)

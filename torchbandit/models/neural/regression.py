@@ -8,14 +8,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from torchbandit.core.declarations import PerRun, hyperparameter
 from torchbandit.core.errors import one_of, whole_number
+from torchbandit.core.host import readable
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.core.model import Model
 from torchbandit.core.problem import Problem
+from torchbandit.core.random import Random
 from torchbandit.models.neural import inputs
 from torchbandit.models.neural.body import Factory, chosen_factory
 from torchbandit.models.neural.networks import Networks
 from torchbandit.models.neural.optimizer import Maker
-from torchbandit.models.neural.replay import Replay
+from torchbandit.models.neural.replay import Replay, Rows
 
 Loss = Literal["auto", "logistic", "squared"]
 
@@ -46,6 +48,7 @@ class NetworkRegression(Model):
         weight_decay: PerRun,
         batch_size: int,
         train_steps: int,
+        train_every: int,
         buffer: int,
         loss: Loss,
         standardize: bool,
@@ -60,6 +63,8 @@ class NetworkRegression(Model):
         self.batch_size = whole_number("batch_size", batch_size, high=10**5)
         self.train_steps = whole_number("train_steps", train_steps, high=10**4)
         self.buffer = whole_number("buffer", buffer, high=10**9)
+        most = min(self.batch_size, self.buffer)  # A batch holds all the rows that are new.
+        self.train_every = whole_number("train_every", train_every, high=most)
         self.loss = one_of("loss", loss, get_args(Loss))
         self.standardize = bool(one_of("standardize", standardize, (False, True)))
         self._replay = Replay(self.buffer, members)
@@ -84,30 +89,46 @@ class NetworkRegression(Model):
         self._networks.start(feedback.random, active)
         if self._features is not None:
             self._features.add(row, weight)
-        self._rewards.add(feedback.reward, weight)
+        if not self._logistic:
+            self._rewards.add(feedback.reward, weight)
         self._replay.add(row, feedback.arm, feedback.reward, self._shares(feedback), active)
-        for step in range(self.train_steps):
-            self._train(feedback, active, with_newest=step == 0)
+        due = active & (self._replay.count % self.train_every == 0)
+        luck = feedback.random.set_aside(self.train_steps * self.batch_size)
+        if not readable(due) or due.any():
+            for step in range(self.train_steps):
+                self._train(luck, due, newest=0 if step else self.train_every)
 
     def _shares(self, feedback: Feedback) -> Tensor:
         """Return how much `feedback` counts for each member, `(runs, members)`."""
         return inputs.weights_of(feedback)
 
-    def _observe(self, feedback: Feedback, scores: Tensor, embedded: Tensor) -> None:
-        """Take note of each member's f and φ for `feedback`, before it is learned."""
+    def _observe(self, rows: Rows, information: Tensor, embedded: Tensor) -> None:
+        """Take note of new `rows` before they are learned.
+
+        Args:
+            information: What each row says about each arm, `(runs, arms, rows)`: its weight times
+                the curvature of the loss, which is at most 1.
+            embedded: Each member's φ of the rows.
+        """
 
     @torch.enable_grad()
-    def _train(self, feedback: Feedback, active: Tensor, with_newest: bool) -> None:
+    def _train(self, random: Random, due: Tensor, newest: int) -> None:
+        """Take a step in the runs that are `due`, on their `newest` rows and others at random."""
         networks, held = self._networks, self._replay.held().clamp(min=1).double()
-        ages = (feedback.random.uniform(self.batch_size) * held).long()
-        if with_newest:
-            ages[:, :1].zero_()
+        ages = (random.uniform(self.batch_size) * held).long()
+        ages[:, :newest] = torch.arange(newest, device=ages.device)
         rows = self._replay.recall(ages)
         learned = networks.learned()
         embedded = networks.embed(inputs.prepared(rows.inputs, self._features), learned["weights"])
-        scores = (embedded @ networks.head(learned).mT * rows.pulled[:, None]).sum(-1)
-        if with_newest:
-            self._observe(feedback, scores.detach()[:, :, 0], embedded.detach()[:, :, 0])
+        scores = (networks.head(learned) @ embedded * rows.pulled.mT[:, None]).sum(-2)
+        if newest:
+            new = Rows(*(part[:, :newest] for part in rows))
+            information = new.weights.mean(-1) * due
+            if self._logistic:  # 4p(1 - p)
+                information /= (scores.detach()[..., :newest].mean(1) / 2).cosh().square()
+            self._observe(
+                new, new.pulled.mT * information[:, None], embedded.detach()[..., :newest]
+            )
         if self._logistic:
             target = self.problem.scaled(rows.reward).mT.float().expand_as(scores)
             loss = binary_cross_entropy_with_logits(scores, target, reduction="none")
@@ -115,7 +136,7 @@ class NetworkRegression(Model):
             loss = (scores - self._rewards(rows.reward).mT.float()).square() / 2
         loss = loss * (rows.weights.mT / self.batch_size).float()
         lr = self.lr * (1 + held / SETTLING).rsqrt()
-        networks.descend(loss, learned, lr, active, self.weight_decay / held)
+        networks.descend(loss, learned, lr, due, (self.weight_decay / held).float())
 
     def _rows(self, observation: Observation) -> tuple[Tensor, torch.Size]:
         """Do as `inputs.of_arms`, with the rows ready for the networks."""
@@ -127,10 +148,3 @@ class NetworkRegression(Model):
         if self._logistic:
             return self.problem.unscaled(scores.sigmoid())
         return torch.addcmul(self._rewards.mean[:, 0], self._rewards.spread[:, 0], scores)
-
-    def _information(self, feedback: Feedback, scores: Tensor) -> Tensor:
-        """Return the loss's curvature at `(runs, 1)` scores, at most 1, times the weight."""
-        weight = inputs.weights_of(feedback)
-        if not self._logistic:
-            return weight
-        return (4 * weight * scores.sigmoid() * (-scores).sigmoid()).where(weight > 0, 0)

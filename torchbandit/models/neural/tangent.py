@@ -5,10 +5,9 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from torchbandit.core.arms import put_part, take_part
 from torchbandit.core.declarations import PerRun, hyperparameter, state
 from torchbandit.core.errors import one_of
-from torchbandit.core.messages import Feedback, Observation
+from torchbandit.core.messages import Observation
 from torchbandit.core.problem import Problem
 from torchbandit.core.random import Random
 from torchbandit.models.neural import inputs
@@ -22,6 +21,7 @@ from torchbandit.models.neural.regression import (
     Loss,
     NetworkRegression,
 )
+from torchbandit.models.neural.replay import Rows
 
 Gradients = Literal["last", "all"]
 
@@ -55,7 +55,7 @@ class Neural(NetworkRegression):
         optimizer: The name of a torch optimiser, or a class or function that makes one.
         weight_decay: The penalty on |weights|² / 2, beside the loss summed over the buffer.
         batch_size: The rows of a training step: the newest, and others at random.
-        train_steps: How many steps follow each reward.
+        train_steps, train_every: So many steps follow every so many rewards.
         buffer: How many of the latest rewards a run keeps.
         loss: "logistic" or "squared". "auto" is logistic for rewards of 0 and 1.
         standardize: Whether inputs are measured in their running standard deviation, from their
@@ -73,6 +73,7 @@ class Neural(NetworkRegression):
         weight_decay: PerRun = WEIGHT_DECAY,
         batch_size: int = BATCH_SIZE,
         train_steps: int = 1,
+        train_every: int = 1,
         buffer: int = BUFFER,
         loss: Loss = "auto",
         standardize: bool = True,
@@ -80,7 +81,7 @@ class Neural(NetworkRegression):
         ridge: PerRun = 0.3,
         gradients: Gradients = "last",
     ) -> None:
-        training = lr, optimizer, weight_decay, batch_size, train_steps, buffer, loss
+        training = lr, optimizer, weight_decay, batch_size, train_steps, train_every, buffer, loss
         super().__init__(network, hidden, layers, *training, standardize)
         self.scale = hyperparameter(scale, low=0, high=1e12)
         self.ridge = hyperparameter(ridge, low=1e-12, high=1e12)
@@ -140,12 +141,9 @@ class Neural(NetworkRegression):
     def _inverse(self, squares: Tensor) -> Tensor:
         return (squares + self.ridge[..., None]).float().reciprocal()
 
-    def _observe(self, feedback: Feedback, scores: Tensor, embedded: Tensor) -> None:
-        arm, information = feedback.arm, self._information(feedback, scores)
-        squares = embedded[:, 0].double().square().where(information > 0, 0)
-        put_part(self.head_squares, arm, take_part(self.head_squares, arm) + information * squares)
+    def _observe(self, rows: Rows, information: Tensor, embedded: Tensor) -> None:
+        self.head_squares.baddbmm_(information, embedded[:, 0].mT.double().square())
         if self.gradients == "all":
-            row = inputs.prepared(inputs.of_pulled(feedback, self.problem)[:, None], self._features)
-            head = take_part(self._networks.head()[:, 0], arm)[:, None]
-            squares = self._networks.gradients(row, head)[:, 0].square().where(information > 0, 0)
-            self.body_squares.addcmul_(information[..., None], squares[..., None])
+            heads = rows.pulled.float() @ self._networks.head()[:, 0]
+            found = self._networks.gradients(inputs.prepared(rows.inputs, self._features), heads)
+            self.body_squares.baddbmm_(found.mT.double().square(), information.sum(1)[..., None])

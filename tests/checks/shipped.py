@@ -15,6 +15,7 @@ OPTIONS = {
     "env/dataset": {"path": str(SAMPLES / "labelled.csv"), "label": "label"},
     "env/table": {"path": str(SAMPLES / "counts.csv")},
     "env/linear": {"arms": 3, "features": 2, "arm_features": 4, "drift": 0.01},
+    "policy/neural_linear": {"model": {"hidden": 8}},
     "env/logistic": {"arms": 4, "features": 3},
     "env/nonlinear": {"arms": 3, "features": 2},
 }

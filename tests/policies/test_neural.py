@@ -1,6 +1,7 @@
 """The neural policies in simulations and live."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from torch import nn
 
 import torchbandit as tb
+from tests.experiments.interrupting import LENGTH, Rounds, without_figures
 from tests.models.test_neural import ARMS, convolutional, history, smooth, started, trained
 from torchbandit.checks.trial import Trial
 from torchbandit.engine.setup import Layout, Setup
@@ -89,6 +91,17 @@ def test_a_sweep_gives_what_each_setting_gives_alone(network):
     alone = [tb.simulate(env, policy, **sizes).regret for policy in policies.values()]
     np.testing.assert_allclose(together, alone)
     assert not np.allclose(*alone)
+
+
+@pytest.mark.parametrize("name", ["neural_ts", "neural_linear"])
+def test_a_job_goes_on_from_its_checkpoint(name, tmp_path, monkeypatch):
+    without_figures(monkeypatch)
+    rounds, policy = Rounds(monkeypatch), POLICIES[name](network=smooth)
+    job = partial(tb.simulate, tb.envs.Linear(3, 2), policy, 2, 20, delay=1)
+    whole = job()
+    rounds.interrupt(1, partial(job, folder=tmp_path / "job"))
+    np.testing.assert_array_equal(job(resume=tmp_path / "job").regret, whole.regret)
+    assert rounds.starts[0] == LENGTH
 
 
 def serve(agent, contexts):

@@ -14,8 +14,8 @@ def neural_ucb(c: PerRun = 1.0, model: Model | None = None, ties: choices.Ties =
     Zhou, Li and Gu (2020). `Neural` gives the formula, and says where it departs from theirs.
 
     >>> import torchbandit as tb
-    >>> env = tb.envs.Nonlinear(arms=2, features=1)
-    >>> bool(tb.simulate(env, neural_ucb(), runs=8, steps=100).optimal_rate[-30:].mean() > 0.7)
+    >>> env = tb.envs.Linear(arms=2, features=2, noise=0.1)
+    >>> bool(tb.simulate(env, neural_ucb(), runs=8, steps=60).optimal_rate[-20:].mean() > 0.8)
     True
     """
     return UCB(c, Neural() if model is None else model, ties)

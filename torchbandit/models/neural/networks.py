@@ -32,6 +32,7 @@ class Networks(Stateful):
     """
 
     compiles = False
+    weights: Tensor
 
     def __init__(self, factory: Factory, optimizer: str | Maker, members: int = 1) -> None:
         super().__init__()

@@ -67,7 +67,7 @@ class Optimizer:
         stretches = [slice(first, last + 1) for first, last in ends]
         if not stretches:
             return
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [each[runs] for each in weights], "lr": lr[runs.start, 0].float()}
             for runs in stretches
         ]

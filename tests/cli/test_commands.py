@@ -4,6 +4,7 @@ import html
 import inspect
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import yaml
 
 import torchbandit as tb
+from tests.checks.shipped import SAMPLES
 from tests.cli.running import SMALL, assert_same, finish, rows, run, small
 from torchbandit.cli.configs import SHIPPED
 from torchbandit.cli.main import main
@@ -164,6 +166,7 @@ def test_cfg_shows_the_config_and_runs_nothing(capsys):
 
 
 def test_the_examples_of_the_help_run(capsys):
+    shutil.copytree(SAMPLES, ".", dirs_exist_ok=True)
     assert main(["--help"]) == 0
     text = capsys.readouterr().out
     assert re.search(r"^  ucb +c=1.0", text, re.M)

@@ -23,12 +23,13 @@ Examples (quote words with brackets in zsh):
   python -m torchbandit +policy=ucb +sweep.c=[0.25,0.5,1,2]  a sweep; also log:0.01:10:7
   python -m torchbandit +experiment=ucb                      a classic; also my_experiment.yaml
   python -m torchbandit env=digits compare=[lin_ucb,neural_ts]
-  python -m torchbandit env=dataset env.path=FILE env.label=COLUMN policy=lin_ts
-  python -m torchbandit env=table env.path=FILE              a bandit in your A/B tests
+  python -m torchbandit env=dataset env.path=labelled.csv env.label=label policy=lin_ts
+  python -m torchbandit env=table env.path=counts.csv        a bandit in your A/B tests
   python -m torchbandit policy=my_module.MyPolicy            your own class
   python -m torchbandit -m +policy=ucb,gradient              one job for each
   python -m torchbandit resume=outputs/DATE/TIME             go on after an interruption
-  python -m torchbandit.offline --help                       score policies on your own log
+
+To score policies on a log, see: python -m torchbandit.offline --help
 """
 
 

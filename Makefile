@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
-.PHONY: run test lint benchmarks gallery
+.PHONY: run test lint benchmarks gpu gallery
 
 run: .venv/ready
 	$(BIN)/python -m torchbandit $(ARGS)
@@ -18,6 +18,13 @@ lint: .venv/ready-lint
 
 benchmarks: .venv/ready-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# On a machine with an NVIDIA GPU: all tests, which then run on it, and the race against JAX.
+gpu: .venv/ready-test .venv/ready-benchmarks
+	$(BIN)/python -c "import torch; torch.cuda.init()"
+	$(BIN)/python -m pip install --quiet "jax[cuda13]"
+	$(MAKE) test
+	$(BIN)/python -m benchmarks gpu
 
 gallery: .venv/ready
 	$(BIN)/python docs/draw_gallery.py

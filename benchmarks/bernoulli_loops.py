@@ -5,7 +5,7 @@ They do the work that `numba_loops` describes, with the shortcuts that a careful
 
 import numpy as np
 
-from benchmarks.numba_loops import best_arm, fast, inlined
+from benchmarks.numba_loops import best_arm, fast, inlined, note
 
 NEAR_ONE = 1 - 1e-12
 
@@ -102,9 +102,7 @@ def numba_simulator(policy):
                 total_reward += reward
                 total_optimal += optimal
                 regret += best_mean - means[arm]
-                for column, x in enumerate((reward, optimal, total_reward, total_optimal, regret)):
-                    moments[step, 2 * column] += x
-                    moments[step, 2 * column + 1] += x * x
+                note(moments[step], (reward, optimal, total_reward, total_optimal, regret))
         return moments[-1, 4] / (runs * steps)
 
     return simulate

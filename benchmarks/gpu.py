@@ -30,6 +30,7 @@ EAGER_STEPS = 200
 def gpu():
     """JAX gets the better of two layouts. Ours is a whole `tb.simulate` call, set-up included."""
     if not torch.cuda.is_available():
+        yield {"skipped": "There is no GPU."}
         return
     from benchmarks import jax_loops
 

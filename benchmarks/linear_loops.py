@@ -9,7 +9,7 @@ reuses it.
 
 import numpy as np
 
-from benchmarks.numba_loops import best_arm, fast
+from benchmarks.numba_loops import best_arm, fast, note
 
 
 def numpy_simulator(policy):
@@ -98,9 +98,7 @@ def numba_simulator(policy):
                 total_reward += reward
                 total_optimal += optimal
                 regret += best_mean - mean
-                for column, y in enumerate((reward, optimal, total_reward, total_optimal, regret)):
-                    moments[step, 2 * column] += y
-                    moments[step, 2 * column + 1] += y * y
+                note(moments[step], (reward, optimal, total_reward, total_optimal, regret))
         return moments[-1, 4] / (runs * steps)
 
     return simulate

@@ -38,6 +38,13 @@ def draw(weights, total, rng):
 
 
 @inlined
+def note(moments, metrics):
+    for column, x in enumerate(metrics):
+        moments[2 * column] += x
+        moments[2 * column + 1] += x * x
+
+
+@inlined
 def softmax(preferences, scale, weights):
     top, total = preferences[0], 0.0
     for preference in preferences:
@@ -102,9 +109,7 @@ def simulator(policy, drift=0.0, delay=0):
                 total_reward += reward
                 total_optimal += optimal
                 regret += best_mean - means[arm]
-                for column, x in enumerate((reward, optimal, total_reward, total_optimal, regret)):
-                    moments[step, 2 * column] += x
-                    moments[step, 2 * column + 1] += x * x
+                note(moments[step], (reward, optimal, total_reward, total_optimal, regret))
                 if delay > 0:
                     place = step % delay
                     arm, late_arms[place] = late_arms[place], arm

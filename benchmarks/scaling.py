@@ -1,4 +1,4 @@
-"""What more settings and more cores do to the time."""
+"""What more runs, steps, arms, settings and cores do to the time."""
 
 from functools import partial
 
@@ -6,6 +6,26 @@ import torchbandit as tb
 from benchmarks.timing import fastest, threads
 
 SETTINGS = 32
+
+
+def growth():
+    """UCB on one core. Each size of a job grows tenfold, twice."""
+    for compile, base in ((True, (2000, 2000, 10)), (False, (2000, 100, 10))):
+        for place, name in enumerate(("runs", "steps", "arms")):
+            jobs = {}
+            for factor in (1, 10, 100):
+                runs, steps, arms = (n * factor ** (at == place) for at, n in enumerate(base))
+                env, policy = tb.envs.Gaussian(arms), tb.policies.UCB()
+                jobs[factor] = partial(tb.simulate, env, policy, runs, steps, 0, "cpu", compile)
+            with threads(1):
+                seconds = fastest(jobs, repeats=3)
+            yield {
+                "loop": "compiled" if compile else "eager",
+                "from": "{:,} runs, {:,} steps, {} arms".format(*base),
+                "more": name,
+                "first tenfold": f"{seconds[10] / seconds[1]:.1f}×",
+                "second tenfold": f"{seconds[100] / seconds[10]:.1f}×",
+            }
 
 
 def sweep():

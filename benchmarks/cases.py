@@ -1,4 +1,4 @@
-"""What is timed: each policy with its problem, its hand-written loops and other libraries' names."""
+"""What is timed: each policy with its problem, its hand-written loops and its peers."""
 
 from collections.abc import Callable
 from functools import partial

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import torchbandit as tb
+from torchbandit.cli import offline
 from torchbandit.cli.configs import SHIPPED
 from torchbandit.cli.main import main
 from torchbandit.report import figures
@@ -20,7 +21,10 @@ COMMAND = "python -m torchbandit"
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    """Return the kind and text of each. A table after "`NAME.csv`:" has that name as its kind."""
+    pattern = r"(?:`(\S+\.csv)`:\s+)?^```(\w+)\n(.*?)^```"
+    found = re.findall(pattern, page.read_text(encoding="utf-8"), re.S | re.M)
+    return [(name if name and kind == "csv" else kind, body) for name, kind, body in found]
 
 
 def has_examples(page):
@@ -42,12 +46,17 @@ def test_examples_run(page, tmp_path, monkeypatch):
         if file := re.match(r"# (\S+\.(py|yaml))\n", body):
             Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(file[1]).write_text(body, encoding="utf-8")
+        elif kind.endswith(".csv"):
+            Path(kind).write_text(body, encoding="utf-8")
         elif kind == "python":
             exec(compile(body, str(page), "exec"), vars(script))
         elif kind == "bash":
-            for line in (line for line in body.splitlines() if line.startswith(COMMAND)):
-                words = shlex.split(line, comments=True)[3:]
-                assert main([*words, "runs=8", "steps=20"]) == 0, line
+            for line in (line for line in body.replace("\\\n", "").splitlines() if line.startswith(COMMAND)):
+                _, _, module, *words = shlex.split(line, comments=True)
+                if module == "torchbandit.offline":
+                    assert offline.main(words) == 0, line
+                else:
+                    assert main([*words, "runs=8", "steps=20"]) == 0, line
     plt.close("all")
 
 
@@ -64,8 +73,8 @@ def test_links_lead_somewhere(page):
 
 DESCRIBED = {
     "experiment": ["gallery"],
-    "policy": ["catalogue", "changing-arms", "adversarial", "best-arm"],
-    "model": ["catalogue"],
+    "policy": ["catalogue", "changing-arms", "adversarial", "best-arm", "linear", "contextual"],
+    "model": ["catalogue", "linear", "contextual"],
     "schedule": ["catalogue"],
     "env": ["environments"],
 }

@@ -1,6 +1,5 @@
 # Each target first sets up what it needs in .venv. Pass settings as: make run ARGS="+policy=ucb"
 PYTHON ?= python3
-TORCH ?= torch==2.13.0
 BIN = .venv/bin
 
 .PHONY: run test lint benchmarks gpu gallery
@@ -31,7 +30,6 @@ gallery: .venv/ready
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "$(TORCH)"
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

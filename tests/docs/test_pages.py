@@ -51,7 +51,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif kind == "python":
             exec(compile(body, str(page), "exec"), vars(script))
         elif kind == "bash":
-            for line in (line for line in body.replace("\\\n", "").splitlines() if line.startswith(COMMAND)):
+            for line in (
+                line for line in body.replace("\\\n", "").splitlines() if line.startswith(COMMAND)
+            ):
                 _, _, module, *words = shlex.split(line, comments=True)
                 if module == "torchbandit.offline":
                     assert offline.main(words) == 0, line

@@ -1,9 +1,8 @@
 """From a plain config to an experiment."""
 
-import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -44,36 +43,46 @@ def experiment(
     if missing := [key for key in keys if key not in config]:
         raise InputError(f"The config has no {missing[0]}.")
     entries = config["compare"]
-    # A constructor may draw weights, which the seed must decide too.
     with torch.random.fork_rng(devices=[]):
-        seeded = functools.partial(_seeded, whole_number("seed", config["seed"], low=0))
         known, key = {} if known is None else known, repr((config["env"], config["seed"]))
         if key not in known:
             known.clear()
-            known[key] = seeded(config["env"], Environment)
+            known[key] = seeded(config["seed"], config["env"], Environment)
         env = known[key]
         runs, steps = sizes(env, config["runs"], config["steps"])
         config = config | {"runs": runs, "steps": steps}
-        members = [_member(entry, seeded) for entry in entries]
-        names = [str(entry.get("label", entry.get("name"))) for entry in entries]
-        made_up = distinct_labels(names, members)
-        labels = [n if "label" in e else m for e, n, m in zip(entries, names, made_up, strict=True)]
-        check_distinct(labels)
+        policies = contenders(entries, config["seed"])
         labelled = [
             {"label": label} | {k: v for k, v in entry.items() if k not in ("label", "name")}
-            for label, entry in zip(labels, entries, strict=True)
+            for label, entry in zip(policies, entries, strict=True)
         ]
         figure = config["figure"] or []
         figures = figure if isinstance(figure, list) else [figure]
-        _check_figures(figures, env, members, runs)
+        _check_figures(figures, env, list(policies.values()), runs)
         return Experiment(
             env,
-            dict(zip(labels, members, strict=True)),
+            policies,
             command=command,
             config=OmegaConf.to_yaml(escaped(config | {"compare": labelled})),
             figures=figures,
             **{name: config[name] for name in OPTIONS},
         )
+
+
+def contenders(entries: Sequence[Config], seed: Any) -> dict[str, Policy | Sweep]:
+    """Return the policy or sweep of each entry of `compare`, by its label."""
+    members = [_member(entry, seed) for entry in entries]
+    names = [str(entry.get("label", entry.get("name"))) for entry in entries]
+    made_up = distinct_labels(names, members)
+    labels = [n if "label" in e else m for e, n, m in zip(entries, names, made_up, strict=True)]
+    check_distinct(labels)
+    return dict(zip(labels, members, strict=True))
+
+
+def seeded(seed: Any, node: Any, kind: type[Module]) -> Module:
+    """Do as `build`. A constructor may draw weights, which `seed` decides too."""
+    torch.default_generator.manual_seed(whole_number("seed", seed, low=0))
+    return build(node, kind)
 
 
 def build(node: Any, kind: type[Module]) -> Module:
@@ -157,17 +166,12 @@ def _holds_module(maker: Callable[..., Any], name: str) -> bool:
     return name in MODULES or any(modules)
 
 
-def _seeded(seed: int, node: Any, kind: type[Module]) -> Module:
-    torch.default_generator.manual_seed(seed)
-    return build(node, kind)
-
-
-def _member(entry: Config, seeded: Callable[..., Policy]) -> Policy | Sweep:
+def _member(entry: Config, seed: Any) -> Policy | Sweep:
     node = {key: value for key, value in entry.items() if key not in ("label", "name", "sweep")}
     if not entry.get("sweep"):
-        return seeded(node, Policy)
+        return seeded(seed, node, Policy)
     grid = {key: _values(key, values) for key, values in entry["sweep"].items()}
-    return _Sweep(lambda **setting: seeded(node | with_parts(setting), Policy), grid)
+    return _Sweep(lambda **setting: seeded(seed, node | with_parts(setting), Policy), grid)
 
 
 class _Sweep(Sweep):

@@ -1,7 +1,6 @@
 """`python -m torchbandit.offline`: read the command, score policies on a log, and report."""
 
 import argparse
-import functools
 import re
 import textwrap
 from collections.abc import Sequence
@@ -17,10 +16,9 @@ from torchbandit.cli import building, configs, console, overrides
 from torchbandit.cli.overrides import Word
 from torchbandit.cli.resolving import Config, check_keys, resolved
 from torchbandit.cli.targets import shipped_options
-from torchbandit.core.errors import InputError, whole_number
+from torchbandit.core.errors import InputError
 from torchbandit.core.model import Model
 from torchbandit.experiments.folder import CONFIG, check_unused
-from torchbandit.experiments.lineup import check_distinct, distinct_labels
 from torchbandit.experiments.provenance import version
 from torchbandit.offline import evaluate
 from torchbandit.report.names import folder_name
@@ -132,19 +130,18 @@ def _job(words: Sequence[Word], job: Sequence[str]) -> Job:
     if config["log"] is None:
         raise InputError("Name the log: python -m torchbandit.offline log=FILE. See --help.")
     arguments = config | {"log": str(config["log"])}
-    seeded = functools.partial(building._seeded, whole_number("seed", config["seed"], low=0))
-    # A constructor may draw weights, which the seed must decide too.
     with torch.random.fork_rng(devices=[]):
         if config["reward_model"] is not None:
             config["reward_model"] = _model(config["reward_model"])
-            arguments["reward_model"] = seeded(config["reward_model"], Model)
+            arguments["reward_model"] = building.seeded(
+                config["seed"], config["reward_model"], Model
+            )
         if lineup or not OmegaConf.select(own, "columns.target"):
             if "policy" not in given and given.get("compare", "=null").endswith("=null"):
                 lineup.insert(0, f"policy={settings['policy']}")
             simulation = configs.compose(lineup)
             config["compare"] = entries = resolved(simulation, simulation.hydra)["compare"]
-            members = [building._member(entry, seeded) for entry in entries]
-            arguments["policies"] = dict(zip(_labels(entries, members), members, strict=True))
+            arguments["policies"] = building.contenders(entries, config["seed"])
     return Job(arguments, config)
 
 
@@ -152,14 +149,6 @@ def _model(node: Any) -> Config:
     if not (isinstance(node, dict) and node.keys() & {"name", "_target_"}):
         raise InputError("Name the reward model too, as in reward_model=linear.")
     return configs.with_parts({"model": node})["model"]
-
-
-def _labels(entries: Sequence[Config], members: Sequence[Any]) -> list[str]:
-    names = [str(entry.get("label", entry.get("name"))) for entry in entries]
-    made_up = distinct_labels(names, members)
-    labels = [n if "label" in e else m for e, n, m in zip(entries, names, made_up, strict=True)]
-    check_distinct(labels)
-    return labels
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -122,7 +122,7 @@ def _column(table: "data.Table", role: str, name: str | None) -> Any:
 def _require_one_test(table: "data.Table", used: Collection[str]) -> None:
     """Refuse to take all rows for one test if some column sorts most of them into groups."""
     for column in (name for name in table.columns if name not in used):
-        codes = table.labels(column, missing=True)[0]
+        codes = table.labels(column, missing=True, exact=True)[0]
         sizes = np.bincount(codes[codes >= 0])
         if (sizes > 1).sum() > 1 and sizes[sizes > 1].sum() > len(table) / 2:
             raise InputError(

@@ -114,9 +114,12 @@ def _data(value: Any) -> Any:
     if isinstance(value, CodeType):
         return [value.co_code.hex(), value.co_names, value.co_consts]
     if isinstance(value, torch.Tensor):
-        value = value.detach().cpu().double().numpy()
+        digest = hashlib.sha256()
+        for part in value.detach().reshape(-1).split(2**20):  # A data set is not copied whole.
+            digest.update(part.cpu().double().numpy().tobytes())
+        return digest.hexdigest()
     if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
-        return hashlib.sha256(value.tobytes()).hexdigest()
+        return hashlib.sha256(np.ravel(value).view(np.uint8).data).hexdigest()
     return type(value).__name__
 
 

@@ -1,10 +1,9 @@
 """The result of scoring policies on a log."""
 
 import os
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from torchbandit.core.errors import InputError, one_of
 from torchbandit.experiments.folder import claim
@@ -56,9 +55,9 @@ class Evaluation(Findings):
         from torchbandit.offline import figures
 
         with claim(path := Path(folder).expanduser()):
-            _write(path / "estimates.csv", Estimate._fields, self.estimates)
+            sheets.write_rows(path / "estimates.csv", Estimate._fields, self.estimates)
             if self.standings:
-                _write(path / "comparison.csv", Standing._fields, self.standings)
+                sheets.write_rows(path / "comparison.csv", Standing._fields, self.standings)
             if curves := self.curves:
                 names = ["policy", *next(iter(curves.values()))]
                 rows = (
@@ -66,10 +65,6 @@ class Evaluation(Findings):
                     for label, curve in curves.items()
                     for row in zip(*(values.tolist() for values in curve.values()), strict=True)
                 )
-                _write(path / "replay.csv", names, rows)
+                sheets.write_rows(path / "replay.csv", names, rows)
             (path / "summary.txt").write_text(f"{self}\n", encoding="utf-8")
             figures.write(path, self)
-
-
-def _write(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    sheets._write(path, names, (map(sheets._cell, row) for row in rows))

@@ -89,7 +89,7 @@ class PolicyGradient(Policy):
         chances = choice.probabilities()
         entropy = -(chances * chances.clamp(min=TINY).log()).sum(-1, keepdim=True)
         objective = gain * choice.log_probability(feedback.arm) + self.entropy * entropy
-        self._networks.descend(-weight * objective, learned, self.lr, weight > 0)
+        self._networks.descend(objective, -weight, learned, self.lr, weight > 0)
         super().update(feedback)
 
     def _preferences(self, seen: Observation, learned: dict[str, Tensor] | None = None) -> Tensor:

@@ -72,10 +72,15 @@ def summary_rows(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
     return list(rows.values())
 
 
+def write_rows(path: Path, names: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write a CSV file whose text stays text in a spreadsheet."""
+    _write(path, names, (map(_cell, row) for row in rows))
+
+
 def _write_summary(path: Path, outcomes: Sequence[Outcome]) -> None:
     rows = summary_rows(outcomes)
     names = list(dict.fromkeys(name for row in rows for name in row))
-    _write(path, names, ([_cell(row.get(name)) for name in names] for row in rows))
+    write_rows(path, names, (map(row.get, names) for row in rows))
 
 
 def _write_columns(path: Path, tables: dict[str, dict[str, np.ndarray]]) -> None:

@@ -111,14 +111,15 @@ class Networks(Stateful):
     def descend(
         self,
         loss: Tensor,
+        shares: Tensor,
         learned: dict[str, Tensor],
         lr: Tensor,
         active: Tensor,
         decay: Tensor | None = None,
     ) -> None:
-        """Take a step against the gradient of Σ `loss` + `decay` |weights|² / 2 where `active`."""
+        """Step against the gradient of Σ `shares` `loss` + `decay` |weights|² / 2 if `active`."""
         # Runs do not interact, so the gradient of the sum holds each run's own gradient.
-        found = torch.autograd.grad(loss.sum(), list(learned.values()), materialize_grads=True)
+        found = torch.autograd.grad(loss, list(learned.values()), shares, materialize_grads=True)
         weights = [getattr(self, name) for name in learned]
         gradients = [part.contiguous() for part in found]
         for gradient, own in zip(gradients, weights, strict=True):

@@ -134,9 +134,9 @@ class NetworkRegression(Model):
             loss = binary_cross_entropy_with_logits(scores, target, reduction="none")
         else:
             loss = (scores - self._rewards(rows.reward).mT.float()).square() / 2
-        loss = loss * (rows.weights.mT / self.batch_size).float()
+        shares = (rows.weights.mT / self.batch_size).float()
         lr = self.lr * (1 + held / SETTLING).rsqrt()
-        networks.descend(loss, learned, lr, due, (self.weight_decay / held).float())
+        networks.descend(loss, shares, learned, lr, due, (self.weight_decay / held).float())
 
     def _rows(self, observation: Observation) -> tuple[Tensor, torch.Size]:
         """Do as `inputs.of_arms`, with the rows ready for the networks."""

@@ -57,19 +57,21 @@ class Replay(Stateful):
         self, inputs: Tensor, arm: Tensor, reward: Tensor, weights: Tensor, active: Tensor
     ) -> None:
         """Store a row for each `active` run, in place of its oldest if the ring is full."""
-        place = self._runs(), self.count % self.size
+        rows, place = self.rows.view(-1, sum(self._parts)), self._places(self.count)
         self.count += active
         tag = take(self.tags, arm)
         tag = self.count.where(active & (tag == 0), tag)
         put(self.tags, arm, tag)
-        row = torch.cat([inputs, reward, weights, tag], 1)[:, None]
-        self.rows[place] = row.where(active[..., None], self.rows[place])
+        row = torch.cat([inputs, reward, weights, tag], 1)
+        rows.index_copy_(0, place, row.where(active, rows.index_select(0, place)))
 
     def recall(self, ages: Tensor) -> Rows:
         """Return the rows of the given `(runs, rows)` `ages`, where the newest has age 0."""
-        found = self.rows[self._runs(), (self.count - 1 - ages) % self.size]
-        inputs, reward, weights, tag = found.split(self._parts, -1)
+        found = self.rows.flatten(0, 1).index_select(0, self._places(self.count - 1 - ages))
+        inputs, reward, weights, tag = found.view(*ages.shape, -1).split_with_sizes(self._parts, -1)
         return Rows(inputs, reward, weights, tag == self.tags[:, None])
 
-    def _runs(self) -> Tensor:
-        return torch.arange(len(self.count), device=self.count.device)[:, None]
+    def _places(self, numbers: Tensor) -> Tensor:
+        """Return where the rows of these `(runs, rows)` numbers lie among those of all runs."""
+        starts = torch.arange(0, len(numbers) * self.size, self.size, device=numbers.device)
+        return (numbers % self.size + starts[:, None]).flatten()

@@ -159,7 +159,7 @@ class Entries:
 
 def layout_of(view: Any, shape: Sequence[int], *args: Any, **kwargs: Any) -> Tensor:
     """Return a tensor without data that lies as a `view` of a contiguous one of `shape` does."""
-    return view(torch.empty(shape, device="meta"), *args, **kwargs)  # type: ignore[no-any-return]
+    return view(torch.empty(shape, device="meta"), *args, **kwargs)
 
 
 def within(layout: Tensor, coordinates: Sequence[Place]) -> Place:

@@ -57,7 +57,7 @@ def _summed(node: fx.Node) -> list[int]:
     if node.target is not torch.ops.aten.sum.dim_IntList:
         return []
     values, dims = node.args[:2]
-    shape = shape_of(values)  # type: ignore[arg-type]
+    shape = shape_of(values)
     return [shape[dim] for dim in dims or () if shape]  # type: ignore[union-attr, index]
 
 

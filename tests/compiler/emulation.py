@@ -39,7 +39,7 @@ class Driver:
         library = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, function in self.intrinsics.items():
             library.import_symbol(f"emulated.{name}", ctypes.cast(function, ctypes.c_void_p).value)
-        self.linker = binding.create_lljit_compiler()
+        self.linker = binding.create_lljit_compiler(use_jit_link=True)
         self.linked = library.export_symbol("advance").link(self.linker, "kernel")
 
     def cuModuleGetFunction(self, *_):

@@ -1,5 +1,7 @@
 """Compiled loops are reused when that is right, and only then."""
 
+import mmap
+import random
 import stat
 
 import numpy as np
@@ -139,3 +141,15 @@ def test_an_operation_that_no_back_end_knows(folder, monkeypatch):
     monkeypatch.setattr(Fixed, "target", lambda self: torch.linalg.inv(self.arm))
     with pytest.raises(tb.CompileError, match="the compiler does not know linalg_inv"):
         simulate(Fixed())
+
+
+def test_code_loads_into_a_scattered_address_space(folder):
+    simulate(Fixed())
+    (library,) = folder.iterdir()
+    code, chance, held = library.read_bytes()[32:], random.Random(0), []
+    for _ in range(400):
+        sizes = chance.choices([2**12, 2**12, 2**13, 2**30], k=2)
+        held += [mmap.mmap(-1, size, mmap.MAP_PRIVATE, prot=0) for size in sizes]
+        held.append(libraries._link(code, "advance"))
+        held.pop(chance.randrange(len(held)))
+    np.testing.assert_array_equal(simulate(Fixed()).reward, 1)

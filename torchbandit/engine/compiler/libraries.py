@@ -143,4 +143,5 @@ def _linker() -> Any:
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    return binding.create_lljit_compiler()
+    # The default linker ends the process if code and constants land over 2 GB apart.
+    return binding.create_lljit_compiler(use_jit_link=True)

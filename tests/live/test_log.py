@@ -190,8 +190,10 @@ def interrupted(call, place):
     """Press Ctrl-C at the given one of the places in the agent where Python looks for signals."""
     places = itertools.count()
 
-    def watch(frame, event, _):
+    def watch(frame, event, function):
         ours = frame.f_globals.get("__package__") == "torchbandit.live"
+        # Python 3.15 does not look between taking a lock and entering its block.
+        ours &= getattr(function, "__name__", "") != "__enter__"
         if ours and event in ("call", "c_return") and next(places) == place:
             raise KeyboardInterrupt
 

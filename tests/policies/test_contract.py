@@ -152,7 +152,8 @@ def test_without_a_horizon_it_works_at_any_step_or_is_refused(name):
         assert_distribution(probabilities(play(new(name, horizon=None)), 10**12))
 
 
-@every_policy
+# A linear model sorts a batch by arm, which takes the values that meta tensors lack.
+@pytest.mark.parametrize("name", sorted(POLICIES.keys() - {"lin_ts", "lin_ucb", "square_cb"}))
 def test_several_decisions_leave_no_tensor_on_the_cpu(name):
     """Meta tensors stand in for a GPU's: torch refuses to mix either kind with the CPU's."""
     policy, step = new(name, device="meta"), decisions(2).to("meta")

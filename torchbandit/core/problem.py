@@ -95,6 +95,11 @@ class Problem:
                     f"not {reward.expand_as(wrong)[wrong][0]:g}."
                 )
 
+    def check_arms(self, feedback: Feedback) -> None:
+        """Refuse an arm that does not exist, if it is `readable`."""
+        if readable(arm := feedback.arm) and not (known := arm.clamp(0, self.arms - 1)).equal(arm):
+            raise InputError(f"There is no arm {arm[known != arm][0]}.")
+
     def within_bounds(self, reward: Tensor) -> Tensor:
         """Return a mask of the rewards that lie within the `bounds`."""
         return (reward >= self.bounds[0]) & (reward <= self.bounds[1])

@@ -46,9 +46,8 @@ class AdversarialPolicy(Policy):
         name, propensity = type(self).__name__, feedback.propensity
         if propensity is None:
             raise InputError(f"{name} needs feedback.propensity: use sample_with_propensity.")
+        self.problem.check_arms(feedback)
         if readable(propensity):
-            if (unknown := (feedback.arm < 0) | (feedback.arm >= self.problem.arms)).any():
-                raise InputError(f"There is no arm {feedback.arm[unknown][0]}.")
             wrong = ~((propensity > 0) & (propensity <= 1)) & (feedback.weight != 0)
             if wrong.any():
                 found = propensity.expand_as(wrong)[wrong][0]

@@ -84,6 +84,7 @@ class Linear(Regression):
 
     def _learn(self, feedback: Feedback, weight: Tensor) -> None:
         """Learn from one decision of each run, or from several."""
+        self.problem.check_arms(feedback)
         self.problem.check_rewards(feedback)
         counts, fit, rewards, age = weight > 0.0, self._fit, self._rewards, None
         x, z = self._design(feedback.observation, counts)

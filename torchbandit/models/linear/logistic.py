@@ -73,12 +73,14 @@ class Logistic(Regression):
         return self.problem.unscaled(torch.sigmoid(score + deviation))
 
     def update(self, feedback: Feedback) -> None:
+        self.problem.check_arms(feedback)
         self.problem.check_rewards(feedback)
         weight = feedback.weight.to(feedback.reward).expand_as(feedback.arm)
         x, z = self._design(feedback.observation, weight > 0)
         self._learn(feedback.arm, x, z, self.problem.scaled(feedback.reward), weight)
 
     def update_many(self, feedback: Feedback) -> None:
+        self.problem.check_arms(feedback)
         self.problem.check_rewards(feedback)
         if not len(weights := feedback.weights()):
             return

@@ -83,6 +83,7 @@ class NetworkRegression(Model):
         return self._networks.values(self.batch_size) // arms + 1
 
     def update(self, feedback: Feedback) -> None:
+        self.problem.check_arms(feedback)
         self.problem.check_rewards(feedback)
         weight, row = inputs.weights_of(feedback), inputs.of_pulled(feedback, self.problem)
         active = weight > 0

@@ -129,7 +129,20 @@ def test_compiled_agrees_with_eager(env, policy, delay, every, steps):
     assert_same(eager, compiled, 1e-9)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+NEURAL = {"PolicyGradient", "ensemble", "neural_linear", "neural_ts", "neural_ucb"}
+
+
+@pytest.mark.parametrize("name", sorted(NEURAL))
+def test_a_network_learns_nothing_until_the_first_reward_arrives(name):
+    quiet, noisy = (
+        run(tb.envs.Linear(3, 2, noise=noise), POLICIES[name](), 8, 16, delay=6, update_every=4)
+        for noise in (0, 9)
+    )
+    np.testing.assert_array_equal(quiet.regret[:8], noisy.regret[:8])
+    assert quiet.regret[-1] != noisy.regret[-1]
+
+
+@pytest.mark.parametrize("name", sorted(POLICIES.keys() - NEURAL))
 def test_every_policy_is_blind_until_the_first_reward_arrives(name):
     # The environments differ in their rewards, and have the same best arm.
     one, other = (

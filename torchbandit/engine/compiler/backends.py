@@ -12,8 +12,6 @@ from torchbandit.engine.compiler.program import Program
 from torchbandit.engine.compiler.trials import steady_program
 from torchbandit.engine.setup import Layout, Setup
 
-# With more arms, loops along the arms beat unrolled code, which outgrows registers and caches.
-UNROLLED_ARMS = 128
 TRIED_RUNS = 256
 SECONDS_PER_OPERATION = 0.0025
 
@@ -70,6 +68,8 @@ class Unrolled(Backend):
     """Knows the axis of runs by its size, so it records a block of a size that nothing else has."""
 
     saves = 0.95
+    # With more, loops along the arms beat unrolled code, which outgrows registers and caches.
+    most_arms: int
 
     def price(self) -> float:
         return super().price() * (1 + self.setup.env.arms / 30)
@@ -84,7 +84,7 @@ class Unrolled(Backend):
 
 
 class Tiles(Unrolled):
-    name, multiple = "tiles", WIDTH
+    name, multiple, most_arms = "tiles", WIDTH, 8 * WIDTH
 
     def build(self) -> bytes:
         from torchbandit.engine.compiler.tiles import kernel
@@ -111,7 +111,7 @@ class Nests(Backend):
 
 
 class Threads(Unrolled):
-    name, multiple = "threads", WARP
+    name, multiple, most_arms = "threads", WARP, 128
 
     def build(self) -> bytes:
         from torchbandit.engine.compiler.cuda import threads
@@ -139,5 +139,5 @@ def suited(setup: Setup, layout: Layout | None) -> list[Backend]:
     """Return the back ends to try, the fastest first."""
     unrolled, general = (Tiles, Nests) if setup.device.type == "cpu" else (Threads, Graphs)
     fits = layout is None or layout.width % unrolled.multiple == 0
-    kinds = [unrolled, general] if fits and setup.env.arms <= UNROLLED_ARMS else [general]
+    kinds = [unrolled, general] if fits and setup.env.arms <= unrolled.most_arms else [general]
     return [kind(setup, layout) for kind in kinds]

@@ -28,11 +28,13 @@ gpu: .venv/ready-test .venv/ready-benchmarks
 gallery: .venv/ready
 	$(BIN)/python docs/draw_gallery.py
 
-.venv/ready: pyproject.toml
+.venv/bin/python:
 	$(PYTHON) -m venv .venv
+
+.venv/ready: pyproject.toml | .venv/bin/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/ready-%: .venv/ready
+.venv/ready-%: pyproject.toml | .venv/bin/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -76,7 +76,7 @@ class Subject:
 
         return bool(difference(seen(Easy(problem)), seen(Altered(problem, torch.neg, parts))))
 
-    def on(self, env: Environment) -> "Subject":
+    def on(self, env: Environment) -> Subject:
         """Return the same policy on another environment."""
         return replace(self, env=env)
 

@@ -3,7 +3,7 @@
 import inspect
 import typing
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from omegaconf import OmegaConf
@@ -24,8 +24,6 @@ from torchbandit.experiments.lineup import check_distinct, distinct_labels
 from torchbandit.experiments.rebuild import check_arguments, options, rebuilt
 from torchbandit.experiments.sweeps import Sweep, log_range
 from torchbandit.report.kinds import ARMS
-
-Module = TypeVar("Module", bound=Stateful)
 
 # Options that hold a module, whether or not an annotation says so.
 MODULES = (*PARTS, "baseline", "detector")
@@ -79,13 +77,13 @@ def contenders(entries: Sequence[Config], seed: Any) -> dict[str, Policy | Sweep
     return dict(zip(labels, members, strict=True))
 
 
-def seeded(seed: Any, node: Any, kind: type[Module]) -> Module:
+def seeded[Module: Stateful](seed: Any, node: Any, kind: type[Module]) -> Module:
     """Do as `build`. A constructor may draw weights, which `seed` decides too."""
     torch.default_generator.manual_seed(whole_number("seed", seed, low=0))
     return build(node, kind)
 
 
-def build(node: Any, kind: type[Module]) -> Module:
+def build[Module: Stateful](node: Any, kind: type[Module]) -> Module:
     """Return the `kind` of module that `node` describes by its `_target_` and options.
 
     Options within an option, without a `_target_` of their own, change the default one's.

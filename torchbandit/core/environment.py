@@ -109,5 +109,5 @@ class Environment(Stateful):
     def advance(self, random: Random) -> None:
         """Let the world change between one reward and the next observation."""
 
-    def _wrapped(self) -> "Environment | None":
+    def _wrapped(self) -> Environment | None:
         return next(nearest_below(self, Environment), None)

@@ -3,13 +3,11 @@
 import math
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-
-Option = TypeVar("Option")
 
 
 class BanditError(Exception):
@@ -32,7 +30,7 @@ def whole_number(name: str, value: Any, low: int = 1, high: int = 2**63 - 1) -> 
     return int(number)
 
 
-def one_of(name: str, value: Option, options: Collection[Any]) -> Option:
+def one_of[Option](name: str, value: Option, options: Collection[Any]) -> Option:
     """Return `value` if it is among `options`."""
     if not any(value == option for option in options):
         raise InputError(f"{name} must be one of {', '.join(map(str, options))}, not {value!r}.")

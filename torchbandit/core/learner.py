@@ -32,5 +32,5 @@ class Learner(Stateful):
         for decision in feedback.decisions():
             self.update(decision)
 
-    def _learners(self) -> list["Learner"]:
+    def _learners(self) -> list[Learner]:
         return list(dict.fromkeys(nearest_below(self, Learner)))

@@ -39,7 +39,7 @@ class Observation:
         """Return all that it holds but the step, by name."""
         return {name: part for name in PART_AXES if (part := getattr(self, name)) is not None}
 
-    def decision(self, index: int) -> "Observation":
+    def decision(self, index: int) -> Observation:
         """Return one of several decisions."""
         step = self.step[index] if self.step.ndim == 3 else self.step
         step = step[0, 0] if step.shape == (1, 1) else step
@@ -92,7 +92,7 @@ class Feedback:
         # The default weight is on the CPU, which other devices accept only without axes.
         return self.weight.to(self.arm.device, torch.float64).expand_as(self.arm)
 
-    def decisions(self) -> Iterator["Feedback"]:
+    def decisions(self) -> Iterator[Feedback]:
         """Yield the feedback on each of several decisions, in order."""
         weights = self.weights()
         for index, (arm, reward) in enumerate(zip(self.arm, self.reward, strict=True)):

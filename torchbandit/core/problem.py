@@ -145,7 +145,7 @@ class Problem:
         """
         return self.arms
 
-    def for_runs(self, runs: Tensor) -> "Problem":
+    def for_runs(self, runs: Tensor) -> Problem:
         """Return the problem of the runs with these numbers, `(runs,)`."""
         return self
 
@@ -154,5 +154,5 @@ def _is_interval(bounds: Any) -> bool:
     try:
         low, high = bounds
         return bool(-math.inf < low <= high < math.inf)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False

@@ -64,7 +64,7 @@ class Random:
         first, second = self._normal_pair(degrees.shape[-1])
         return first * _exp(self._log_gamma(degrees / 2, second) * -0.5)
 
-    def set_aside(self, size: int) -> "Random":
+    def set_aside(self, size: int) -> Random:
         """Reserve the next `size` draws, for code that may or may not get to use them."""
         reserved = self._copy()
         self.drawn += size
@@ -77,7 +77,7 @@ class Random:
         shape = np.broadcast_shapes(column.shape, self.keys.shape, self.step.shape)
         return column if shape == column.shape else column.expand(shape).clone()
 
-    def decision(self, index: int) -> "Random":
+    def decision(self, index: int) -> Random:
         """Return the draws of one of several decisions."""
         if self.step.ndim != 3:
             return self
@@ -85,7 +85,7 @@ class Random:
         one.drawn = self.drawn
         return one
 
-    def repeated(self, times: int) -> "Random":
+    def repeated(self, times: int) -> Random:
         """Return `times` independent sets of draws in one, on a new leading axis."""
         keys = self._next(mix, times).movedim(-1, 0)[..., None]
         return Random(keys, self.step)
@@ -96,7 +96,7 @@ class Random:
         counter = (mix(self.step * GOLDEN_GAMMA) + index) * GOLDEN_GAMMA
         return transform(mix(across_arms(torch.add, self.keys, counter)))
 
-    def _copy(self) -> "Random":
+    def _copy(self) -> Random:
         other = object.__new__(type(self))  # Several times as fast as copy.copy.
         vars(other).update(vars(self))
         return other

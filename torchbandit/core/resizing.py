@@ -7,7 +7,6 @@ declare, defines `arms_changed(places)`. It is called last, with each old arm's 
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -17,11 +16,9 @@ from torchbandit.core.declarations import State
 from torchbandit.core.errors import InputError
 from torchbandit.core.stateful import Stateful
 
-Module = TypeVar("Module", bound=Stateful)
-
 
 @torch.no_grad()
-def resized(module: Module, sources: Sequence[int | None]) -> Module:
+def resized[Module: Stateful](module: Module, sources: Sequence[int | None]) -> Module:
     """Return a copy of `module` whose arm i is the old arm `sources[i]`, or new if that is None.
 
     >>> import torchbandit as tb

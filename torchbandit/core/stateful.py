@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,6 @@ from torchbandit.core.arms import arranged
 from torchbandit.core.declarations import Hyperparameter, State
 from torchbandit.core.errors import InputError
 from torchbandit.core.problem import Problem
-
-Kind = TypeVar("Kind", bound=nn.Module)
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,7 +205,7 @@ class Stateful(nn.Module):
         return torch.as_tensor(initial, dtype=declared.dtype, device=self.problem.device)
 
 
-def nearest_below(module: nn.Module, kind: type[Kind]) -> Iterator[Kind]:
+def nearest_below[Kind: nn.Module](module: nn.Module, kind: type[Kind]) -> Iterator[Kind]:
     """Yield the nearest parts of a `kind`, looking through containers such as `nn.ModuleList`."""
     for child in module.children():
         yield from [child] if isinstance(child, kind) else nearest_below(child, kind)

@@ -41,7 +41,7 @@ class UnreadableError(InputError):
     """DuckDB's complaint about a file, for which a reader may find a better one."""
 
 
-def connect(file: File) -> "DuckDBPyConnection":
+def connect(file: File) -> DuckDBPyConnection:
     """Start a database in memory that can open this file and nothing else."""
     import duckdb
 

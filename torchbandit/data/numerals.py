@@ -104,7 +104,7 @@ class Notation:
     stated: bool = False
 
     @classmethod
-    def shown_by(cls, cells: Iterable[str], separator: str) -> "Notation":
+    def shown_by(cls, cells: Iterable[str], separator: str) -> Notation:
         """Judge by some of the cells of a file, and by what separates them."""
         marked = {cell for cell in cells if "," in cell or "." in cell}
         commas = [cell for cell in marked if "," in cell]

@@ -104,7 +104,7 @@ class JsonLines(Structured):
         for number, line in () if self._list else self._lines():
             try:
                 row = json.loads(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 row = None
             if not (row and isinstance(row, dict)):
                 raise InputError(

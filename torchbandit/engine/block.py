@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +19,6 @@ from torchbandit.engine.metrics import Metrics
 from torchbandit.engine.setup import Layout, Setup
 from torchbandit.engine.tensors import all_tensors, kept, replace_tensor
 
-Module = TypeVar("Module", bound=Stateful)
 Watcher = Callable[["Block", Observation, Choice], None]
 
 
@@ -168,7 +166,7 @@ def _padded(first: int, count: int, size: int) -> Tensor:
     return numbers
 
 
-def _copy_for(template: Module, runs: Tensor, of: int) -> Module:
+def _copy_for[Module: Stateful](template: Module, runs: Tensor, of: int) -> Module:
     # Per-run hyperparameters are about to be sliced: copying them whole first would take time
     # in proportion to blocks * runs.
     sliced = {id(values): values for _, _, values in template.per_run_hyperparameters()}

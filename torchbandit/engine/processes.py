@@ -7,13 +7,11 @@ import atexit
 import functools
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch.distributed as dist
 
 from torchbandit.core.errors import BanditError
-
-Value = TypeVar("Value")
 
 
 def count() -> int:
@@ -38,7 +36,7 @@ def share(runs: int) -> range:
     return range(start, stop)
 
 
-def gather(value: Value) -> list[Value]:
+def gather[Value](value: Value) -> list[Value]:
     """Give every process the `value` of each, in order."""
     if count() == 1:
         return [value]
@@ -47,7 +45,7 @@ def gather(value: Value) -> list[Value]:
     return values
 
 
-def collect(value: Value) -> list[Value]:
+def collect[Value](value: Value) -> list[Value]:
     """Give the leader the `value` of each process, in order, and the others an empty list."""
     if count() == 1:
         return [value]
@@ -56,7 +54,7 @@ def collect(value: Value) -> list[Value]:
     return values
 
 
-def from_leader(action: Callable[[], Value]) -> Value:
+def from_leader[Value](action: Callable[[], Value]) -> Value:
     """Run `action` in the leader alone. Every process gets its result, or its `BanditError`."""
     if count() == 1:
         return action()

@@ -16,7 +16,7 @@ class Tally:
         self.mean, self.squares = np.zeros((2, settings, rows, columns))
 
     @np.errstate(invalid="ignore", over="ignore")
-    def of(self, blocks: Iterable[Block], moments: Iterable[np.ndarray]) -> "Tally":
+    def of(self, blocks: Iterable[Block], moments: Iterable[np.ndarray]) -> Tally:
         """Count the `(groups, rows, 3, columns)` moments of each block, in every process."""
         for block, groups in zip(blocks, moments, strict=True):
             reference, deviations, squares = np.moveaxis(groups[: len(block.settings)], 2, 0)

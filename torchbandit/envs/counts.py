@@ -102,7 +102,7 @@ def read_counts(source: Any, given: Mapping[str, str | None], decimal: str | Non
     return Counts(own, arms[kept], impressions[order], clicks[order], int((~kept).sum()))
 
 
-def _column(table: "data.Table", role: str, name: str | None) -> Any:
+def _column(table: data.Table, role: str, name: str | None) -> Any:
     """Return the column for `role`. Only that of the tests may be absent, which gives None."""
     if role == "test" and str(name).casefold() == "none" and name and not table.has(name):
         return None
@@ -119,7 +119,7 @@ def _column(table: "data.Table", role: str, name: str | None) -> Any:
     return table.find(str(name), what=f"env.{role}")
 
 
-def _require_one_test(table: "data.Table", used: Collection[str]) -> None:
+def _require_one_test(table: data.Table, used: Collection[str]) -> None:
     """Refuse to take all rows for one test if some column sorts most of them into groups."""
     for column in (name for name in table.columns if name not in used):
         codes = table.labels(column, missing=True, exact=True)[0]
@@ -131,7 +131,7 @@ def _require_one_test(table: "data.Table", used: Collection[str]) -> None:
             )
 
 
-def _counts(table: "data.Table", column: str) -> np.ndarray:
+def _counts(table: data.Table, column: str) -> np.ndarray:
     values = table.numbers(column)
     for row in np.flatnonzero(~((values >= 0) & (values <= MAX_COUNT) & (values % 1 == 0)))[:1]:
         raise InputError(

@@ -6,6 +6,8 @@ compares across tests. How common each s is in the table is estimated by maximum
 grid (Kiefer and Wolfowitz's mixing distribution), so tests of identical arms keep s near 0.
 """
 
+__lazy_modules__ = ["scipy.special"]
+
 import numpy as np
 from scipy.special import betaln, softmax, xlog1py, xlogy
 

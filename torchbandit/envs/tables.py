@@ -63,7 +63,7 @@ def _is_npy(path: str | os.PathLike[str]) -> bool:
     try:
         with Path(path).open("rb") as file:
             return file.read(6) == np.lib.format.MAGIC_PREFIX or Path(path).suffix == ".npy"
-    except (OSError, ValueError):  # The reader of tables says what is wrong.
+    except OSError, ValueError:  # The reader of tables says what is wrong.
         return False
 
 

@@ -7,15 +7,13 @@ import copy
 import difflib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from torchbandit.core.errors import InputError
 from torchbandit.core.stateful import Stateful
 
-Module = TypeVar("Module", bound=Stateful)
 
-
-def rebuilt(module: Module, changes: Mapping[str, Any]) -> Module:
+def rebuilt[Module: Stateful](module: Module, changes: Mapping[str, Any]) -> Module:
     """Return a new `module` with `changes`. A dotted name reaches into a module that it holds."""
     if not changes:
         return module

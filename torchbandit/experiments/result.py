@@ -31,7 +31,7 @@ class _Curve:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, result: "Result", owner: type) -> np.ndarray:
+    def __get__(self, result: Result, owner: type) -> np.ndarray:
         if result is None:
             return self
         return _stacked([outcome.curves for outcome in result.outcomes])[self.name]
@@ -124,7 +124,7 @@ class Result:
         return self._ranking.measure
 
     @property
-    def best(self) -> "Result":
+    def best(self) -> Result:
         """The policy with the least `measure`. After a sweep, these are its fresh runs."""
         if self.fresh is None:
             return self[self.ranking[0]]
@@ -138,8 +138,8 @@ class Result:
         return self._ranking.difference(*places)
 
     def plot(
-        self, kind: str | None = None, ax: "Axes | None" = None, log: bool | None = None
-    ) -> "Axes":
+        self, kind: str | None = None, ax: Axes | None = None, log: bool | None = None
+    ) -> Axes:
         """Draw a figure with matplotlib, and return its axes.
 
         Args:
@@ -190,7 +190,7 @@ class Result:
         archive.write(folder / RESULT, "result", content | {"about": self.about})
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "Result":
+    def load(cls, folder: str | os.PathLike[str]) -> Result:
         """Read a finished job back from its folder. This runs no code from there."""
         path = Path(folder)
         if not (path.is_file() or (path := path / RESULT).is_file()):
@@ -207,7 +207,7 @@ class Result:
     def _ranking(self) -> Ranking:
         return Ranking(self._all)
 
-    def __getitem__(self, label: str) -> "Result":
+    def __getitem__(self, label: str) -> Result:
         if label not in self.labels:
             raise KeyError(f"There is no {label!r}. The labels are: {', '.join(self.labels)}.")
         outcome = self.outcomes[self.labels.index(label)]

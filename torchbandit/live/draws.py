@@ -31,7 +31,7 @@ class Draws:
         self._step = step + rows
         return self._generator.random(rows)
 
-    def for_estimate(self, step: int, batch: bool) -> "Kept":
+    def for_estimate(self, step: int, batch: bool) -> Kept:
         """Return the draws from which probabilities are estimated, with a `batch` axis or not."""
         dropped = min(max(step.bit_length() - DIGITS - 1, 0), LONGEST)
         epoch = step >> dropped << dropped

@@ -46,7 +46,7 @@ class Arms:
         for label in labels:
             try:
                 places.append(self.places[label])
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 known = ", ".join(map(repr, self.labels[:20])) + ", ..." * (len(self.labels) > 20)
                 raise InputError(f"There is no arm {label!r}. The arms are {known}.") from None
         return places
@@ -145,7 +145,7 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...], low: float, high: f
         if array.dtype == object and all(isinstance(x, NUMBER) for x in array.flat):
             array = array.astype(np.float64)
         plain = array.dtype.kind in "biuf" and not np.ma.is_masked(values)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         plain = False
     if not plain:
         wanted = "numbers" if shape else "a number"

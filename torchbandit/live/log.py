@@ -35,7 +35,7 @@ def is_decision_log(path: str | PathLike[str]) -> bool:
     try:
         with _opened(Path(path)) as file:
             return _first_line(file) is not None
-    except (OSError, EOFError, TypeError, ValueError):
+    except OSError, EOFError, TypeError, ValueError:
         return False
 
 
@@ -161,5 +161,5 @@ def _first_line(file: IO[bytes]) -> dict[str, Any] | None:
         found = json.loads(file.readline(MAX_HEADER))
         sizes = all(type(found[name]) is int for name in ("version", "features", "arm_features"))
         return found if found["format"] == FORMAT and sizes else None
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         return None

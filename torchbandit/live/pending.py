@@ -100,7 +100,7 @@ class Pending:
         if closed is not None:
             self._open[closed] = True
 
-    def resized(self, sources: list[int | None], arms: int) -> "Pending":
+    def resized(self, sources: list[int | None], arms: int) -> Pending:
         """Return a copy for other arms: arm i was `sources[i]` of the old `arms`, or is new."""
         changed, columns = Pending(), self.columns()
         if not self.count:

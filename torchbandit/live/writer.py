@@ -24,7 +24,7 @@ Event = dict[str, Any]
 _encode = json.JSONEncoder(
     ensure_ascii=False, check_circular=False, separators=(",", ":"), default=np.ndarray.tolist
 ).encode
-_holders: "weakref.WeakValueDictionary[Path, Writer]" = weakref.WeakValueDictionary()
+_holders: weakref.WeakValueDictionary[Path, Writer] = weakref.WeakValueDictionary()
 
 
 class Writer:

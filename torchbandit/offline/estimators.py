@@ -60,7 +60,7 @@ class Sample:
     expected: np.ndarray | None = None
     residual: np.ndarray | None = None
 
-    def last(self, rows: int) -> "Sample":
+    def last(self, rows: int) -> Sample:
         """Return the last so many `rows`."""
         if rows == len(self.weight):
             return self

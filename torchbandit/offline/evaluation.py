@@ -44,7 +44,7 @@ class Evaluation(Findings):
     def _repr_html_(self) -> str:
         return "".join(table.html() for table in tables.tables(self))
 
-    def plot(self, kind: str = "estimates") -> "Figure":
+    def plot(self, kind: str = "estimates") -> Figure:
         """Return a figure of the "estimates", or of the learning curves in "replay"."""
         from torchbandit.offline import figures  # matplotlib is slow to import
 

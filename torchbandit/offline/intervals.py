@@ -11,6 +11,8 @@ That is the form of Bernstein's inequality, which holds for martingales too (Fre
 the normal quantile as its constant. For unweighted clicks it is close to Wilson's interval.
 """
 
+__lazy_modules__ = ["scipy"]
+
 import math
 from typing import NamedTuple, Self
 

@@ -3,18 +3,16 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from torchbandit.core.learner import Learner
 from torchbandit.core.messages import PART_AXES, Feedback, Observation
 from torchbandit.core.problem import Problem, RewardKind
 from torchbandit.core.random import Stream
 
-Module = TypeVar("Module", bound=Learner)
 Rows = slice | np.ndarray
 
 # The values in a chunk's widest tensor: enough to hide Python's overhead, and still in the cache.

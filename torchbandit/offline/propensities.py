@@ -1,5 +1,7 @@
 """Propensities for a log that has none."""
 
+__lazy_modules__ = ["scipy"]
+
 import warnings
 from dataclasses import replace
 

@@ -1,19 +1,19 @@
 """Confidence intervals, and a ranking whose intervals hold for all pairs at once."""
 
+__lazy_modules__ = ["scipy.special"]
+
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 from torchbandit.engine.outcome import Outcome
 
-Error = TypeVar("Error", float, np.ndarray)
-
 LEVEL = 0.95
 
 
-def margin(error: Error, runs: int, comparisons: int = 1) -> Error:
+def margin[Error: (float, np.ndarray)](error: Error, runs: int, comparisons: int = 1) -> Error:
     """Return half the width of Student's 95% interval; NaN for a single run.
 
     With Bonferroni's correction, that many intervals all hold at once, however they are related.
@@ -21,7 +21,7 @@ def margin(error: Error, runs: int, comparisons: int = 1) -> Error:
     return error * float(stdtrit(runs - 1, 1 - (1 - LEVEL) / (2 * comparisons)))
 
 
-def share_interval(count: Error, runs: int) -> tuple[Error, Error]:
+def share_interval[Error: (float, np.ndarray)](count: Error, runs: int) -> tuple[Error, Error]:
     """Return Clopper and Pearson's 95% interval for the share of `count` in `runs`.
 
     Unlike Student's, it holds for rare events, and has a width when there are none.

@@ -45,7 +45,7 @@ class Input(NamedTuple):
     def empty(self, device: torch.device | str) -> Tensor:
         return torch.empty_strided(self.shape, self.stride, dtype=self.dtype, device=device)
 
-    def resized(self, old: int, new: int) -> "Input":
+    def resized(self, old: int, new: int) -> Input:
         """Return this with `new` entries along an axis that has `old`, in the same order."""
         if old not in self.shape:
             return self
@@ -86,7 +86,7 @@ class Program:
         own = self.runs
         return self.inputs if runs == own else [spec.resized(own, runs) for spec in self.inputs]
 
-    def on_host(self) -> "Program":
+    def on_host(self) -> Program:
         """Return the same step for tensors on the CPU."""
         host = torch.device("cpu")
         calls = [Call(*replaced(tuple(call), torch.device, lambda _: host)) for call in self.calls]

@@ -32,7 +32,7 @@ CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor")
 READS_A_VALUE = "its Python code depends on a tensor's value, as with .item() or `if tensor:`"
 
 
-def record(block: Block, recorder: "Recorder | None" = None, watchful: bool = True) -> Program:
+def record(block: Block, recorder: Recorder | None = None, watchful: bool = True) -> Program:
     """Take one step of `block`, and return what it did. Raise `CompileError` if that is unclear.
 
     Only a `watchful` recording notices values that pass through Python. It takes twice as long.

@@ -27,24 +27,24 @@ class Place:
     terms: frozenset[tuple[Counter, int]] = frozenset()
 
     @staticmethod
-    def of(extent: int, cell: Cell = None) -> "Place":
+    def of(extent: int, cell: Cell = None) -> Place:
         """Return a new counter."""
         return Place(0, frozenset([(Counter(extent, cell), 1)] * (extent > 1)))
 
-    def __add__(self, other: "Place") -> "Place":
+    def __add__(self, other: Place) -> Place:
         factors = dict(self.terms)
         for counter, factor in other.terms:
             factors[counter] = factors.get(counter, 0) + factor
         return Place(self.constant + other.constant, frozenset(factors.items()))
 
-    def __mul__(self, number: int) -> "Place":
+    def __mul__(self, number: int) -> Place:
         return self._changed(self.constant * number, [(c, f * number) for c, f in self.terms])
 
     @property
     def largest(self) -> int:
         return self.constant + sum((counter.extent - 1) * f for counter, f in self.terms)
 
-    def divided(self, size: int) -> tuple["Place", "Place"] | None:
+    def divided(self, size: int) -> tuple[Place, Place] | None:
         """Return the quotient and the remainder, if they are such sums too."""
         high = self._changed(self.constant // size, [(c, f // size) for c, f in self.terms])
         low = self._changed(self.constant % size, [(c, f % size) for c, f in self.terms])
@@ -54,7 +54,7 @@ class Place:
         """Say whether the lanes have consecutive places."""
         return [(c.cell, f) for c, f in self.terms if _differs(c)] == [(None, 1)]
 
-    def first(self) -> "Place":
+    def first(self) -> Place:
         """Return the part that all lanes share."""
         return self._changed(self.constant, [(c, f) for c, f in self.terms if not _differs(c)])
 
@@ -69,7 +69,7 @@ class Place:
         return total
 
     @staticmethod
-    def _changed(constant: int, terms: list[tuple[Counter, int]]) -> "Place":
+    def _changed(constant: int, terms: list[tuple[Counter, int]]) -> Place:
         return Place(constant, frozenset(term for term in terms if term[1]))
 
 

@@ -156,7 +156,7 @@ def test_any_history_agrees_with_plain_bookkeeping(history):
             elif action == "reward":
                 ids = rng.permutation(list(waiting))[: 1 + number % 3].tolist()
                 agent.update_many(ids, rewards := rng.normal(size=len(ids)))
-                list(map(close, ids, rewards))
+                list(map(close, ids, rewards, strict=True))
             elif action == "add" and arm not in seen:
                 agent.add_arm(arm)
                 seen[arm] = []

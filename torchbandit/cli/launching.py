@@ -1,5 +1,6 @@
 """Start new jobs, through Hydra's launchers."""
 
+import argparse
 import contextlib
 import math
 import os
@@ -130,6 +131,8 @@ def hydra_main(argv: Sequence[str], task: Any) -> None:
     with (
         mock.patch.object(sys, "argv", ["torchbandit", *argv]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
+        # Python 3.14 refuses one of Hydra's own help texts, which is never shown.
+        mock.patch.object(argparse.ArgumentParser, "_check_help", create=True),
     ):
         hydra.main(None, configs.PRIMARY, version_base="1.3")(task)()
 

@@ -75,5 +75,5 @@ def _group() -> Any:
     if dist.is_initialized():
         return dist.new_group(backend="gloo")
     dist.init_process_group("gloo")
-    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    atexit.register(lambda: dist.destroy_process_group() if dist.is_initialized() else None)
     return dist.group.WORLD

@@ -80,7 +80,8 @@ def restored(setup: Setup, entries: Sequence[Entry], state: dict[str, Any]) -> P
         except CompileError:
             job = None
         if job and not (
-            len(job.blocks) == len(own["blocks"]) and all(map(_fill, job.blocks, own["blocks"]))
+            len(job.blocks) == len(own["blocks"])
+            and all(map(_fill, job.blocks, own["blocks"], strict=True))
         ):
             job = None
     if not all(processes.gather(job is not None)) or job is None:

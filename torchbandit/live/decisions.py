@@ -64,7 +64,7 @@ class Decisions:
         return Decision(self._ids[index], arm, float(self._propensities[index]))
 
     def __iter__(self) -> Iterator[Decision]:
-        return map(Decision, self.ids, self.arms, self.propensities)
+        return map(Decision, self.ids, self.arms, self.propensities, strict=True)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} decisions from id {self._ids.start}>"

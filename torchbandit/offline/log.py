@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchbandit.core.learner import Learner
 from torchbandit.core.messages import PART_AXES, Feedback, Observation
 from torchbandit.core.problem import Problem, RewardKind
 from torchbandit.core.random import Stream
@@ -91,7 +92,9 @@ class Log:
         for start in rows[::size]:
             yield slice(start, min(start + size, rows.stop))
 
-    def fresh(self, module: Module, runs: int = 1, horizon: int | None = None) -> Module:
+    def fresh[Module: Learner](
+        self, module: Module, runs: int = 1, horizon: int | None = None
+    ) -> Module:
         """Return a copy of `module` that knows the sizes of this log, and has learned nothing."""
         module = copy.deepcopy(module)
         module.reset(

@@ -169,7 +169,7 @@ def _summary(
         return Mean(value, interval.including(value, *map(float, ends)))
 
     steps = np.linspace(1, len(counts), min(len(counts), CURVE_POINTS)).round().astype(np.int64)
-    means = map(mean, counts[steps - 1], steps)
+    means = map(mean, counts[steps - 1].tolist(), steps.tolist(), strict=True)
     points = np.array([(each.value, *each.interval) for each in means])
     curve = dict(zip(("step", "mean_reward", "low", "high"), (steps, *points.T), strict=True))
     return Replay(mean(len(rewards), len(counts)), len(rewards), rows, runs, missing, curve)

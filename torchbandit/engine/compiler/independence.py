@@ -42,7 +42,7 @@ def require_independent_steps(setup: Setup, program: Program) -> None:
     """Refuse a step whose result depends on that."""
     blocks = require_independent_start(setup, program)
     recorders = Recorder(), Recorder()
-    programs = list(map(record, blocks, recorders))
+    programs = list(map(record, blocks, recorders, strict=True))
     for spec in program.carried:
         if len({place_of(block.tensors()[spec.name])[0] for block in blocks}) == 1:
             raise CompileError(f"all copies of its modules share {spec.name}")
@@ -82,7 +82,7 @@ def _mixing(program: Program, pair: Recorder, trio: Recorder) -> str:
     outlines = [[(call.operation, call.results) for call in one.calls] for one in (pair, trio)]
     if outlines[0] != outlines[1]:
         return "its Python code depends on how many there are"
-    run_axes = list(map(_run_axes, pair.shapes, trio.shapes))
+    run_axes = list(map(_run_axes, pair.shapes, trio.shapes, strict=True))
     # A write spoils all views of the memory, and any other operation only its own results.
     mixed: dict[Slot | int, str] = {}
 

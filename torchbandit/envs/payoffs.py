@@ -62,7 +62,7 @@ def _from_table(table: data.Table, column: str) -> Entries:
     if table.has("probability"):
         skip.append(table.find("probability"))
         chance = table.numbers("probability")
-        for row in np.flatnonzero((chance < 0) | (chance > 1))[:1]:
+        for row in np.flatnonzero((chance < 0) | (chance > 1))[:1].tolist():
             raise InputError(f"{table.place(row, 'probability')} must be from 0 to 1.")
     if table.has("arm") or table.has("reward"):
         arm, arms = table.labels("arm")
@@ -128,7 +128,7 @@ def _arranged(entries: Entries, labels: list[Any], name: str) -> Payoffs:
     chances[filled] = 1 / counts.repeat(counts) if entries.chance is None else entries.chance[order]
     totals = chances.sum(1, keepdims=True)
     # Three times 0.33 is taken for thirds.
-    for wrong in np.flatnonzero(abs(totals - 1) > 0.0101)[:1]:
+    for wrong in np.flatnonzero(abs(totals - 1) > 0.0101)[:1].tolist():
         raise InputError(
             f"In {name}, the probabilities for {described(wrong)} add up to "
             f"{totals[wrong, 0]:g}, not 1."
@@ -136,7 +136,7 @@ def _arranged(entries: Entries, labels: list[Any], name: str) -> Payoffs:
     rewards = np.zeros(filled.shape)
     rewards[filled] = entries.reward[order]
     # What has no chance repeats a reward that has, so that it is not taken for a bound.
-    likeliest = np.take_along_axis(rewards, chances.argmax(1)[:, None], 1)
+    likeliest = rewards[np.arange(len(rewards)), chances.argmax(1)][:, None]
     rewards, shape = np.where(chances > 0, rewards, likeliest), (len(labels), len(arms), -1)
     return Payoffs(
         arms,

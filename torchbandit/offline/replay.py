@@ -108,7 +108,8 @@ class _Learners:
             found[hits] = rows[first[hits], hits]
             self.places += np.where(found < 0, window, first + 1) * looking * self.runs
             if propensities is not None:
-                chances[hits] = propensities[first[hits], hits]
+                runs = torch.from_numpy(hits)
+                chances[runs] = propensities[torch.from_numpy(first[hits]), runs]
             window = min(2 * window, self.widest)  # The log may lack what a run wants.
         if (going := found >= 0).any():
             step = torch.tensor(number, device=log.device)

@@ -102,7 +102,7 @@ def _number_axis(axes: Axes, values: list[float], log: bool | None) -> None:
         ratios = np.diff(np.log(positive))
         # 0, 0.1, 0.2, ..., 1 spans a wide ratio too, but is meant for a linear axis.
         even = len(values) > 2 and np.allclose(np.diff(values, 2), 0, atol=1e-9 * values[-1])
-        log = ratios.sum() >= math.log(LOG_RATIO) - 1e-9 and not even
+        log = float(ratios.sum()) >= math.log(LOG_RATIO) - 1e-9 and not even
     if not log or values[0] < 0:
         return
     if values[0] > 0:

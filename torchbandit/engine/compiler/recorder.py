@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -165,6 +166,9 @@ class _NoEscape(TorchFunctionMode):
             self.recorder.refuse(f"it hands a tensor's values to Python, through {name}")
         elif name in CONVERSIONS or (name in CONSTRUCTORS and _in_a_list(*args, *kwargs.values())):
             self.recorder.refuse(READS_A_VALUE)
+        elif name in CONSTRUCTORS:
+            # A NumPy scalar would come in through DLPack, which the recorder does not see.
+            args = [np.asarray(x) if isinstance(x, np.generic) else x for x in args]
         elif func is nn.functional.one_hot:
             return _one_hot(*args, **kwargs)
         return func(*args, **kwargs)

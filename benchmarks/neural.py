@@ -5,14 +5,14 @@ CALVERA_PYTHON names a Python that has calvera and scikit-learn. Without it, tha
 
 import os
 import subprocess
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
 
 import torchbandit as tb
-from benchmarks.timing import threads
+from benchmarks.timing import fastest, threads
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 POLICIES = {
@@ -37,11 +37,10 @@ def neural_peers():
         yield _row("calvera", *theirs, "")
     for options in ({}, {"train_every": 2}, {"train_every": 3}, {"gradients": "all"}):
         policy = tb.policies.neural_ucb(model=tb.models.Neural(**options))
+        job = partial(tb.simulate, env, policy, runs, steps, device="cpu")
         with threads(1):
-            tb.simulate(env, policy, runs, 3, device="cpu")  # An optimiser imports much of torch.
-            began = time.perf_counter()
-            result = tb.simulate(env, policy, runs, steps, device="cpu")
-            cost = (time.perf_counter() - began) / (runs * steps)
+            result = job()
+            cost = fastest({"ours": job}, repeats=2)["ours"] / (runs * steps)
         name = ", ".join(["neural_ucb", *(f"{key}={value}" for key, value in options.items())])
         ratio = f"{theirs[0] / cost:.0f}×" if theirs else ""
         yield _row(name, cost, result.totals["mean_reward"], ratio)
@@ -113,7 +112,7 @@ def _row(name, cost, rewards, ratio):
 
 
 def _calvera(runs):
-    """Return the seconds per decision, and each run's mean reward."""
+    """Return the least seconds per decision of a run, and each run's mean reward."""
     if not (python := os.environ.get("CALVERA_PYTHON")):
         return None
     words = [python, Path(__file__).with_name("neural_calvera.py"), *map(str, range(runs))]
@@ -121,4 +120,4 @@ def _calvera(runs):
     if done.returncode:
         raise RuntimeError(f"calvera failed:\n{done.stderr}")
     costs, rewards = np.loadtxt(done.stdout.splitlines()).T
-    return costs.mean(), rewards
+    return costs.min(), rewards

@@ -112,7 +112,7 @@ def numpy_simulator(policy):
     """Return a loop for `policy`, which takes a step of all runs at a time."""
 
     def kl_bounds(wins, losses, step):
-        count = wins + losses
+        count = np.maximum(wins + losses, 1)
         p = np.clip(wins / count, 1e-6, 1 - 1e-6)
         rest, level = 1 - p, np.float32(np.log(step)) / count
         u = (2 / 3 * level + np.sqrt(level * level / 9 + 2 * p * rest * level)) / rest
@@ -131,7 +131,9 @@ def numpy_simulator(policy):
                 losses, wins = rng.standard_gamma(counts + 1, dtype=np.float32)
                 arm = (wins / np.maximum(losses, 1e-30)).argmax(1)
             else:
-                arm = step - 1 if step <= arms else kl_bounds(counts[1], counts[0], step).argmax(1)
+                # Only the first steps may be timed, so they must cost what later ones do.
+                best = kl_bounds(counts[1], counts[0], max(step, 2)).argmax(1)
+                arm = step - 1 if step <= arms else best
             mean = means.reshape(-1)[rows + arm]
             won = rng.random(runs) < mean
             counts.reshape(-1)[won * means.size + rows + arm] += 1

@@ -41,20 +41,18 @@ MEASURE = (
 def processes():
     """Seconds and peak GB of a whole process. The command line also draws and writes its files."""
     for interface, cores, env, policy, runs, steps in JOBS:
-        found = {way: [] for way in WAYS}
-        for _ in range(2):
-            with tempfile.TemporaryDirectory() as folder:
-                for way, (compile, warm) in WAYS.items():
-                    words = _words(interface, env, policy, runs, steps, compile)
-                    shared = folder if warm or way == "cold" else None
-                    found[way].append(_measured(*words, cache=shared, cores=cores))
-        least = {way: min(pairs) for way, pairs in found.items()}
-        better = min(least["eager"][0], least["cold"][0])
+        found = {}
+        with tempfile.TemporaryDirectory() as folder:
+            for way, (compile, warm) in WAYS.items():
+                words = _words(interface, env, policy, runs, steps, compile)
+                shared = folder if warm or way == "cold" else None
+                found[way] = _measured(*words, cache=shared, cores=cores)
+        better = min(found["eager"][0], found["cold"][0])
         job = f"`{env}`, `{policy}`, {runs:,} × {steps:,}"
         yield (
             {"from": interface, "cores": str(cores), "job": job}
-            | {way: f"{seconds:.1f} s, {peak:.2f} GB" for way, (seconds, peak) in least.items()}
-            | {"auto over the better": f"{least['auto, cold'][0] / better:.2f}"}
+            | {way: f"{seconds:.1f} s, {peak:.2f} GB" for way, (seconds, peak) in found.items()}
+            | {"auto over the better": f"{found['auto, cold'][0] / better:.2f}"}
         )
 
 

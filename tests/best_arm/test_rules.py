@@ -5,6 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import brentq
 
@@ -282,3 +284,14 @@ def test_halving_names_the_best_arm_wherever_a_delay_cuts_it_off(delay):
     env = tb.envs.Gaussian(means=[1, 2, 3, 4], noise=0)
     result = tb.simulate(env, SequentialHalving(), 4, 100, compile=False, delay=delay)
     assert (result.totals["arm"] == 3).all()
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(p=st.floats(0, 1), q=st.floats(0, 1))
+def test_the_bound_that_spares_logarithms_is_never_below_the_divergence(p, q):
+    divergence = tb.models.Divergence()
+    divergence.reset(tb.Problem(1, 2, rewards="binary"))
+    means = torch.tensor([[p, q, p + (q - p) / 1000]], dtype=torch.float64)
+    assert (
+        divergence.at_most(means[:, :1], means) >= divergence(means[:, :1], means) - 1e-15
+    ).all()

@@ -47,6 +47,16 @@ def test_a_run_does_not_depend_on_how_many_blocks_there_are():
     np.testing.assert_array_equal(many.totals["mean_reward"][:100], few.totals["mean_reward"])
 
 
+class Rooted(policies.UCB):
+    def forward(self, observation):
+        root = (self.model.count + 1).sqrt()
+        return tb.choices.Greedy((self.model.value + 3) / root - root * (observation.step % 2))
+
+
+def test_loops_keep_roots_and_quotients_of_them_up_to_date():
+    both_ways(envs.Gaussian(arms=130), Rooted(), runs=20, steps=300)
+
+
 def test_many_arms_go_through_loops():
     torch.set_num_threads(2)
     before = general_builds()

@@ -52,6 +52,17 @@ class Divergence(Stateful):
             return (p - q).square() * (0.5 / sigma.square())
         return bernoulli_divergence(self.problem.scaled(p), self.problem.scaled(q))
 
+    def at_most(self, p: Tensor, q: Tensor) -> Tensor:
+        """Return an upper bound on d(p, q) that needs no logarithm, and is tight for close means.
+
+        d is the integral of (x - p) / V(x) from p to q, and V is least at one of the ends.
+        """
+        if self.sigma is not None:
+            return self(p, q)
+        p, q = self.problem.scaled(p), self.problem.scaled(q)
+        least = torch.minimum(p * (1 - p), q * (1 - q)).clamp(min=1e-100)
+        return (p - q).square() * (0.5 + 1e-6) / least  # A little more, for rounding.
+
     def variance(self, mean: Tensor) -> Tensor:
         """Return the variance V of rewards with this `mean`: ∂d/∂q is (q - p) / V(q)."""
         if (sigma := self.sigma) is not None:

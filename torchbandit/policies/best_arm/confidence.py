@@ -1,5 +1,6 @@
 """Searches that stop when they are sure enough."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import torch
@@ -9,6 +10,7 @@ from torchbandit.core.arithmetic import TINY
 from torchbandit.core.arms import take
 from torchbandit.core.declarations import PerRun, hyperparameter
 from torchbandit.core.errors import InputError, one_of
+from torchbandit.core.host import where_needed
 from torchbandit.core.messages import Feedback
 from torchbandit.core.problem import Problem
 from torchbandit.models import Divergence
@@ -60,11 +62,23 @@ class FixedConfidence(Search):
 
     def evidence(self, arm: Tensor) -> Tensor:
         """Return Z(`arm`, a) for every a, `(..., runs, arms)`; 0 unless `arm` is ahead of it."""
-        mean, pulls = take(self.mean, arm), take(self.pulls, arm)
-        both = mean + self.pulls / (pulls + self.pulls).clamp(min=TINY) * (self.mean - mean)
-        z = pulls * self.divergence(mean, both) + self.pulls * self.divergence(self.mean, both)
-        return z.where((mean > self.mean) & (pulls > 0), 0)
+        return self._weighed(arm, self.divergence)
 
     def review(self, feedback: Feedback) -> Tensor:
-        evidence = self.evidence(self.leader).masked_fill(self.mask(self.leader), torch.inf)
-        return evidence.amin(-1, keepdim=True) > self.level()
+        leading, level = self.mask(self.leader), self.level()
+
+        def beats_all(evidence: Tensor) -> Tensor:
+            return evidence.masked_fill(leading, torch.inf).amin(-1, keepdim=True) > level
+
+        possible = beats_all(self.most_evidence()) & (feedback.weight > 0)
+        return where_needed(possible, lambda: beats_all(self.evidence(self.leader)), possible)
+
+    def most_evidence(self) -> Tensor:
+        """Return an upper bound on the leader's `evidence`, which mostly spares its logarithms."""
+        return self._weighed(self.leader, self.divergence.at_most)
+
+    def _weighed(self, arm: Tensor, d: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        mean, pulls = take(self.mean, arm), take(self.pulls, arm)
+        both = mean + self.pulls / (pulls + self.pulls).clamp(min=TINY) * (self.mean - mean)
+        z = pulls * d(mean, both) + self.pulls * d(self.mean, both)
+        return z.where((mean > self.mean) & (pulls > 0), 0)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from torchbandit.core import choices
 from torchbandit.core.declarations import PerRun, state
+from torchbandit.core.host import where_needed
 from torchbandit.core.messages import Feedback, Observation
 from torchbandit.policies.best_arm.confidence import FixedConfidence, Threshold
 
@@ -35,6 +36,8 @@ class SuccessiveElimination(FixedConfidence):
         return self.remaining & (self.pulls > 0)
 
     def review(self, feedback: Feedback) -> Tensor:
-        beaten = self.evidence(self.leader) > self.level()
-        self.remaining = self.remaining & ~(beaten & (feedback.weight > 0))
+        level = self.level()
+        possible = self.remaining & (self.most_evidence() > level) & (feedback.weight > 0)
+        beaten = where_needed(possible, lambda: self.evidence(self.leader) > level, possible)
+        self.remaining = self.remaining & ~beaten
         return self.remaining.sum(-1, keepdim=True) == 1

@@ -80,13 +80,16 @@ class Entries:
     def indexed(self, node: Any, coordinates: list[Place]) -> list[Place]:
         """Return where a gather or scatter's index, at `coordinates`, points in its tensor."""
         values, dim, index = node.args[:3]
-        lanes, size = self.lanes, shape_of(values)[dim]
-        cell = lanes.cast(self.at(index, flat(coordinates, shape_of(index))), torch.int64)
-        inside = lanes.within(cell, INDEX(size - 1))
-        lanes.fail(lanes.apply("logical_not", inside))
-        found = list(coordinates)
-        found[dim] = Place.of(size, lanes.apply("where", inside, cell, INDEX(0)))
+        cell, found = self.at(index, flat(coordinates, shape_of(index))), list(coordinates)
+        found[dim] = self.checked(cell, shape_of(values)[dim])
         return found
+
+    def checked(self, index: Cell, size: int) -> Place:
+        """Return the place that `index` names. If it is out of range, the run fails."""
+        lanes, index = self.lanes, self.lanes.cast(index, torch.int64)
+        inside = lanes.within(index, INDEX(size - 1))
+        lanes.fail(lanes.apply("logical_not", inside))
+        return Place.of(size, lanes.apply("where", inside, index, INDEX(0)))
 
     def scattered(self, node: Any, coordinates: list[Place], old: Any) -> Cell:
         """Return what a scatter writes for its index's entry at `coordinates`, over `old()`."""

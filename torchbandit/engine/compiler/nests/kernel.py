@@ -28,6 +28,7 @@ from torchbandit.engine.compiler.nests.entries import Buffer, literal
 from torchbandit.engine.compiler.nests.loops import Nests
 from torchbandit.engine.compiler.nests.places import Place
 from torchbandit.engine.compiler.nests.schedule import (
+    MAX_DEPTH,
     WHOLE,
     Change,
     Either,
@@ -36,6 +37,7 @@ from torchbandit.engine.compiler.nests.schedule import (
     size_of,
 )
 from torchbandit.engine.compiler.program import Program, UnsupportedError
+from torchbandit.engine.compiler.reuse import Reused, reusable
 from torchbandit.engine.compiler.rewrites import BY_INDEX, REWRITES
 from torchbandit.engine.compiler.rows import Rows, add_moments, entry_point, spoilt
 from torchbandit.engine.metrics import SUMS
@@ -76,21 +78,48 @@ class Step:
         self.inputs = {spec.name: node for spec, node in zip(program.inputs, nodes, strict=True)}
         results: Any = graph.output_node().args[0]
         self.results = dict(zip(nodes, results, strict=False))
-        self.schedule, self.nests = Schedule(graph, self.results), Nests(lanes)
         self.workspace, self.needed = workspace, 0
+        # To the rest of the step, what is reused is one more input. One may need an earlier one.
+        self.reused: dict[fx.Node, tuple[Reused, Buffer]] = {}
+        for each in filter(_stands_alone, reusable(graph, self.results)[::-1]):
+            with graph.inserting_after(nodes[-1]):
+                stand_in = graph.placeholder(f"reused_{each.node.name}")
+            each.node.replace_all_uses_with(stand_in, propagate_meta=True)
+            self.reused[stand_in] = (
+                each,
+                self._buffer(each.node.meta["val"].dtype, size_of(stand_in)),
+            )
+        self.schedule, self.nests = Schedule(graph, self.results), Nests(lanes)
+
+    def begin(self, buffers: dict[fx.Node, Buffer]) -> None:
+        """Write what comes before a run's first step."""
+        self._hold_only(buffers)
+        for each, buffer in self.reused.values():
+            self.nests.copy(each.node, buffer)
 
     def __call__(self, buffers: dict[fx.Node, Buffer]) -> None:
         """Write the step, which changes the inputs in their `buffers`."""
-        nests, graph, held = self.nests, self.module.graph, dict(buffers)
-        for node in graph.find_nodes(op="get_attr"):
-            held[node] = literal(self.build.module, nests.lanes, getattr(self.module, node.target))
-        for node, buffer in held.items():
-            nests.held[node] = nests.read(buffer, Place()) if size_of(node) == 1 else buffer
+        nests, graph = self.nests, self.module.graph
+        self._hold_only(buffers)
         self._in_order(graph.nodes)
+        entries = [nests.at(each.entry, Place()) for each, _ in self.reused.values()]
         for old, changes in self.schedule.changes.items():
             self._change(changes, buffers[old])
             if size_of(old) > 1:
                 nests.held[self.results[old]] = buffers[old]
+        self._hold_only(buffers)
+        for (each, buffer), entry in zip(self.reused.values(), entries, strict=True):
+            place = nests.checked(entry, size_of(each.node))
+            nests.write(buffer, place, nests.at(each.node, place))
+
+    def _hold_only(self, buffers: dict[fx.Node, Buffer]) -> None:
+        """Forget all but the inputs, the constants and what is reused."""
+        nests, held = self.nests, dict(buffers)
+        for node in self.module.graph.find_nodes(op="get_attr"):
+            held[node] = literal(self.build.module, nests.lanes, getattr(self.module, node.target))
+        nests.known, nests.held = {}, {node: buffer for node, (_, buffer) in self.reused.items()}
+        for node, buffer in held.items():
+            nests.held[node] = nests.read(buffer, Place()) if size_of(node) == 1 else buffer
 
     def _in_order(self, nodes: Iterable[fx.Node], in_memory: Any = None) -> None:
         nests, rare, nodes = self.nests, self.schedule.rare, list(nodes)
@@ -137,6 +166,15 @@ class Step:
         return Buffer(start, dtype)
 
 
+def _stands_alone(reused: Reused) -> bool:
+    """Say whether one entry can be worked out from the inputs, with nothing held."""
+    pending, seen = [reused.node], set[fx.Node]()
+    while pending:
+        seen.add(node := pending.pop())
+        pending += [each for each in node.all_input_nodes if each not in seen]
+    return len(seen) < MAX_DEPTH and not any(name_of(x.target) in WHOLE | SCATTERS for x in seen)
+
+
 class _Kernel:
     """Writes the function `advance`, and `workspace`, which gives the size that it needs."""
 
@@ -169,6 +207,7 @@ class _Kernel:
             return nests.read(copies[nodes[name]], Place())
 
         rows = Rows(build, value("step"), value("row_steps"))
+        self.step.begin(given | copies)
         with loop(build, {}) as steps:
             self.step(given | copies)
             reward = spoilt(self.lanes, self.lanes.has_failed(), value("metrics.reward"))

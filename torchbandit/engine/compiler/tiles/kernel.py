@@ -29,10 +29,10 @@ from torchbandit.engine.compiler.graph import step_graph
 from torchbandit.engine.compiler.lanes import INDEX, Cell, Lanes, is_vector
 from torchbandit.engine.compiler.libraries import WIDTH
 from torchbandit.engine.compiler.program import Program, UnsupportedError
+from torchbandit.engine.compiler.reuse import Reused, reusable
 from torchbandit.engine.compiler.rewrites import REWRITES
 from torchbandit.engine.compiler.rows import Rows, add_moments, entry_point, spoilt
 from torchbandit.engine.compiler.tiles.memory import Stored, stays_in_memory
-from torchbandit.engine.compiler.tiles.reuse import Reused, reusable
 from torchbandit.engine.compiler.tiles.timetable import Timetable
 from torchbandit.engine.compiler.tiles.walk import Walk
 from torchbandit.engine.metrics import SUMS
@@ -77,7 +77,7 @@ class Tile:
         rows = Rows(build, start, inputs[self.named["row_steps"]].item())
         reused = [
             each
-            for each in reusable(self.walk, self.results)
+            for each in reusable(self.walk.graph, self.results)
             if carried.keys() >= each.sources.keys()
         ]
         first_values = self.walk(inputs, [each.node for each in reused])

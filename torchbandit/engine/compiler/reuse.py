@@ -10,7 +10,7 @@ import torch
 from torch import fx
 
 from torchbandit.engine.compiler.graph import name_of, shape_of
-from torchbandit.engine.compiler.tiles.walk import Walk
+from torchbandit.engine.compiler.skipping import skippable
 
 aten = torch.ops.aten
 
@@ -30,9 +30,10 @@ class Reused(NamedTuple):
     sources: dict[fx.Node, fx.Node]
 
 
-def reusable(walk: Walk, results: Mapping[fx.Node, Any]) -> list[Reused]:
-    """Return the last costly nodes of that kind. `results` maps inputs to their next values."""
-    graph = walk.graph
+def reusable(graph: fx.Graph, results: Mapping[fx.Node, Any]) -> list[Reused]:
+    """Return the last costly nodes of that kind, latest first. `results` are the new inputs."""
+    rare = skippable(graph)
+    branching = set(rare).union(*rare.values())
     written: dict[fx.Node, dict[fx.Node, fx.Node]] = {}
     for source, result in results.items():
         if result.target is aten.scatter.src and result.args[0] is source:
@@ -56,9 +57,7 @@ def reusable(walk: Walk, results: Mapping[fx.Node, Any]) -> list[Reused]:
     found = []
     for index, sources in written.items():
         local = set(sources)
-        for node in (
-            node for node in graph.nodes if node not in walk.branching and _is_pointwise(node)
-        ):
+        for node in (node for node in graph.nodes if node not in branching and _is_pointwise(node)):
             operands = set(node.all_input_nodes) - same_for_all_arms
             if operands and operands <= local and {shape_of(node)} == set(map(shape_of, operands)):
                 local.add(node)

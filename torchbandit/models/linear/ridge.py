@@ -138,7 +138,8 @@ def _identity(size: int, targets: int, problem: Problem) -> Tensor:
 
 def _moments(product: Tensor, size: int) -> tuple[Tensor, Tensor]:
     spread, predictions = product.split_with_sizes([size, product.shape[-1] - size], -1)
-    return predictions, torch.linalg.vector_norm(spread, dim=-1).square()
+    # Without keepdim, torch 2.11 works out a wrong shape where there is one feature.
+    return predictions, torch.linalg.vector_norm(spread, dim=-1, keepdim=True).square().squeeze(-1)
 
 
 def _for_each_arm(x: Tensor, tables: Tensor) -> Tensor:
